@@ -1,0 +1,35 @@
+"""Names for the kinds of array that the package passes around.
+
+Compiled loops take their one signature from these names (see `gamkit.grid.jit`).
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[Any]
+"""float64. To a compiled loop: a contiguous vector that it only reads."""
+
+Matrix: TypeAlias = NDArray[Any]
+"""float64 with two axes. To a compiled loop: C-ordered, and only read."""
+
+OutFloats: TypeAlias = NDArray[Any]
+"""A float64 vector that a compiled loop writes."""
+
+OutMatrix: TypeAlias = NDArray[Any]
+"""A C-ordered float64 matrix that a compiled loop writes."""
+
+Codes: TypeAlias = NDArray[np.uint32]
+"""The number of each row's node or level."""
+
+OutCodes: TypeAlias = NDArray[np.uint32]
+
+Fractions: TypeAlias = NDArray[np.float32]
+"""How far each row lies from its node towards the next, from 0 to 1."""
+
+OutFractions: TypeAlias = NDArray[np.float32]
+
+Indices: TypeAlias = NDArray[np.intp]
+
+Mask: TypeAlias = NDArray[np.bool_]

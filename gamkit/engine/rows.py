@@ -1,0 +1,73 @@
+"""What the engine is given: arrays of complete rows, and a description of the terms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamkit.arrays import Codes, Floats, Indices, Matrix
+
+
+@dataclass(frozen=True)
+class SmoothColumns:
+    """The data of one smooth term."""
+
+    x: tuple[Floats, ...]
+    """A vector per predictor. For random intercepts, the level's number, or −1 if unseen."""
+    level: Codes | None = None
+    """The level of a `by` factor."""
+    multiplier: Floats | None = None
+    """The value of a numeric `by` variable."""
+
+    def __getitem__(self, rows: slice | Indices) -> SmoothColumns:
+        return SmoothColumns(
+            tuple(column[rows] for column in self.x),
+            None if self.level is None else self.level[rows],
+            None if self.multiplier is None else self.multiplier[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Finite, contiguous arrays for some rows. New rows have no response and no weights."""
+
+    dense: Matrix
+    """The numeric parametric columns, shape (columns, rows); the intercept, if any, is first."""
+    factors: tuple[Codes, ...] = ()
+    """The cell of each purely categorical term, which is never expanded into dummies."""
+    smooths: tuple[SmoothColumns, ...] = ()
+    offset: Floats | None = None
+    response: Floats | None = None
+    weights: Floats | None = None
+    """Positive prior weights; `None` stands for ones."""
+
+    def __len__(self) -> int:
+        return int(self.dense.shape[1])
+
+    def __getitem__(self, rows: slice | Indices) -> Rows:
+        optional = (self.offset, self.response, self.weights)
+        return Rows(
+            self.dense[:, rows],
+            tuple(codes[rows] for codes in self.factors),
+            tuple(smooth[rows] for smooth in self.smooths),
+            *(None if column is None else column[rows] for column in optional),
+        )
+
+    @property
+    def prior_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+
+@dataclass(frozen=True)
+class ParametricLayout:
+    """Where `Rows.dense` and `Rows.factors` stand in the parametric design matrix."""
+
+    names: tuple[str, ...]
+    """The design's columns, as patsy labels and orders them."""
+    dense_columns: Indices
+    """The design column of each row of `Rows.dense`."""
+    factor_columns: tuple[Indices, ...] = ()
+    """The design columns of each entry of `Rows.factors`."""
+    codings: tuple[Matrix, ...] = ()
+    """For each entry of `Rows.factors`, those columns' values in each cell: (cells, columns)."""

@@ -1,0 +1,83 @@
+"""Every error and warning that gamkit raises."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+class GamError(ValueError):
+    """The root of gamkit's errors."""
+
+
+class FormulaError(GamError):
+    """The formula cannot be read, or asks for something that is not supported."""
+
+
+class DataError(GamError):
+    """The data cannot be used as they are."""
+
+
+class LimitError(GamError):
+    """The request is past one of the stated limits on size."""
+
+
+class GamWarning(UserWarning):
+    """The root of gamkit's warnings."""
+
+
+class ConvergenceWarning(GamWarning):
+    """The iterations ran out before the fit settled."""
+
+
+class SeparationWarning(GamWarning):
+    """Some rows are predicted perfectly, so an effect has no finite estimate."""
+
+
+class ExtrapolationWarning(GamWarning):
+    """A smooth term was evaluated beyond the range of its training data."""
+
+
+class MissingDataWarning(GamWarning):
+    """Incomplete rows were left out."""
+
+
+class AliasingWarning(GamWarning):
+    """A column repeats what the rest of the model already holds."""
+
+
+class SmoothnessWarning(GamWarning):
+    """The smoothness that was asked for is out of the data's reach."""
+
+
+def warn(message: str, category: type[GamWarning]) -> None:
+    """Issue a warning that points at the first caller outside gamkit."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "gamkit":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def unknown(what: str, name: object, choices: Iterable[object]) -> str:
+    """Say that `name` is not a known `what`, with the nearest spelling or else the choices."""
+    known = [str(choice) for choice in choices]
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    if nearest:
+        return f"Unknown {what} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?"
+    listed = ", ".join(map(repr, known[:20])) + (", ..." if len(known) > 20 else "")
+    return f"Unknown {what} {name!r}. " + (f"Choose from {listed}." if known else "There are none.")
+
+
+@contextmanager
+def blaming(term: str) -> Iterator[None]:
+    """Put a term's name in front of any `GamError` raised inside."""
+    try:
+        yield
+    except GamError as error:
+        if not str(error).startswith(term):
+            error.args = (f"{term}: {error}",)
+        raise
