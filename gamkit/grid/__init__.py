@@ -1,0 +1,1 @@
+"""Nodes, and the compiled loops that move values between rows and nodes."""

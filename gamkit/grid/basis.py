@@ -1,0 +1,103 @@
+"""The matrix B that carries a term's coefficients to the rows, and the two operations on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gamkit.arrays import Codes, Floats, Fractions, Matrix
+from gamkit.grid import loops
+
+NO_FRACTIONS: Fractions = np.empty(0, np.float32)
+ONES: Floats = np.empty(0)
+"""Stands for a vector of ones in the row loops."""
+
+
+class Strand(NamedTuple):
+    """Puts scale·(1 − fraction) in column `index` of each row of B, and scale·fraction next."""
+
+    node: Codes
+    fraction: Fractions = NO_FRACTIONS
+    scale: Floats = ONES
+
+    def scaled(self, factor: Floats) -> Strand:
+        return self._replace(scale=self.scale * factor if self.scale.size else factor)
+
+
+@dataclass(frozen=True)
+class NodeBasis:
+    """A sparse B: one strand for a factor or a curve, 2^(d−1) for a surface in d predictors."""
+
+    size: int
+    strands: tuple[Strand, ...]
+
+    def collect(self, rows: Floats) -> Floats:
+        """Bᵀ·rows."""
+        sums = np.zeros(self.size + 1)
+        for strand in self.strands:
+            loops.collect(*strand, rows, sums)
+        return sums[:-1]
+
+    def spread(self, values: Floats, out: Floats, weights: Floats = ONES) -> None:
+        """Add weights·(B·values) to `out`."""
+        padded = np.zeros(self.size + 1)
+        padded[:-1] = values
+        for strand in self.strands:
+            loops.spread(*strand, padded, weights, out)
+
+    def node_weights(self, weights: Floats) -> Floats:
+        """The row sums of BᵀWB, for a basis whose rows interpolate and are then scaled."""
+        if self.strands[0].scale.size:
+            weights = weights * sum(strand.scale for strand in self.strands)
+        return self.collect(weights)
+
+    def per_level(self, level: Codes, n_levels: int) -> NodeBasis:
+        """A copy of the columns for each level of a factor."""
+        shift = level * np.uint32(self.size)
+        strands = tuple(strand._replace(node=strand.node + shift) for strand in self.strands)
+        return NodeBasis(self.size * n_levels, strands)
+
+    def scaled(self, factor: Floats) -> NodeBasis:
+        return replace(self, strands=tuple(strand.scaled(factor) for strand in self.strands))
+
+    def sparse(self) -> Any:
+        """B as a SciPy array."""
+        from scipy.sparse import csr_array
+
+        columns, entries = [], []
+        for index, fraction, scale in self.strands:
+            whole = scale if scale.size else np.ones(len(index))
+            columns.append(index)
+            entries.append(whole - whole * fraction if fraction.size else whole)
+            if fraction.size:
+                columns.append(np.minimum(index + 1, self.size - 1))
+                entries.append(whole * fraction)
+        n_rows = len(columns[0])
+        starts = np.arange(n_rows + 1) * len(columns)
+        flat = np.column_stack(entries).ravel(), np.column_stack(columns).ravel().astype(np.intp)
+        return csr_array((*flat, starts), shape=(n_rows, self.size))
+
+
+@dataclass(frozen=True)
+class DenseBasis:
+    """A dense B, held as its transpose."""
+
+    columns: Matrix
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    def collect(self, rows: Floats) -> Floats:
+        return np.asarray(self.columns @ rows)
+
+    def spread(self, values: Floats, out: Floats, weights: Floats = ONES) -> None:
+        rows = np.dot(values, self.columns)
+        if weights.size:
+            rows *= weights
+        out += rows
+
+
+Basis: TypeAlias = NodeBasis | DenseBasis

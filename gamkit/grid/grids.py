@@ -1,0 +1,150 @@
+"""Grids: where a smooth term's nodes lie, and where each row lies among them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from gamkit.arrays import Codes, Floats, Fractions, Matrix
+from gamkit.grid import loops
+from gamkit.grid.basis import NO_FRACTIONS, NodeBasis, Strand
+from gamkit.grid.histogram import Histogram
+
+
+def locate(x: Floats, nodes: Floats, *, fractions: bool = True) -> tuple[Codes, Fractions]:
+    """The last node at or below each x (else the first), and the fraction of the way onwards."""
+    index = np.empty(len(x), np.uint32)
+    fraction = np.empty(len(x), np.float32) if fractions else NO_FRACTIONS
+    buckets = np.zeros(2 + min(len(x) // 2, max(2**13, 2 * len(nodes))), np.uint32)
+    loops.locate(np.ascontiguousarray(x, float), nodes, buckets, index, fraction)
+    return index, fraction
+
+
+class Grid(Protocol):
+    @property
+    def points(self) -> Floats:
+        """The nodes: shape (m,) for one predictor, (m, d) for d."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether every row lies on a node."""
+
+    def basis(self, x: Sequence[Floats]) -> NodeBasis:
+        """The matrix that interpolates from the nodes to the training rows `x`."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Increasing nodes along one predictor."""
+
+    nodes: Floats
+    exact: bool
+
+    @classmethod
+    def over(cls, histogram: Histogram, size: int, *, tails: bool = True) -> Axis:
+        """About `size` nodes, half by quantile and half by range.
+
+        The nodes cut u(x) = F(x) + (x − min)/range into equal steps. A value at which u jumps by
+        most of a step is a node too, so that point masses, isolated rows and the edges of gaps
+        are met exactly. With `tails`, so are the rows of rank 2, 4, 8... from either end.
+        """
+        values, counts = histogram.values, histogram.counts
+        if histogram.complete and len(values) <= 1.5 * size:
+            return cls(values, exact=True)
+        through = np.cumsum(counts)
+        n_rows = through[-1]
+        u = (through - counts / 2) / n_rows + (values - values[0]) / (values[-1] - values[0])
+        step = (u[-1] - u[0]) / (size - 1)
+        jumps = np.diff(u) > 0.7071 * step
+        kept = np.zeros(len(values), bool)
+        kept[:-1] = jumps
+        kept[1:] |= jumps
+        kept[[0, -1]] = True
+        if tails:
+            ranks = 2.0 ** np.arange(1, max(math.log2(n_rows / size) + 1, 2)) - 0.25
+            kept[np.searchsorted(through, np.concatenate([ranks, n_rows - ranks]))] = True
+        targets, taken = u[0] + step * np.arange(1, size - 1), u[kept]
+        after = np.searchsorted(taken, targets)
+        clear = np.minimum(taken[after] - targets, targets - taken[after - 1]) > 0.3183 * step
+        nodes = np.concatenate([values[kept], np.interp(targets[clear], u, values)])
+        return cls(np.unique(nodes), exact=False)
+
+    def subdivided(self, parts: Floats) -> Axis:
+        """Cut each cell into its number of equal `parts`."""
+        position = np.concatenate([[0], np.cumsum(parts)])
+        nodes = np.interp(np.arange(position[-1] + 1), position, self.nodes)
+        return Axis(np.unique(nodes), self.exact)
+
+
+@dataclass(frozen=True)
+class ProductGrid:
+    """Every combination of the axes' nodes, the last axis fastest; rows interpolate linearly."""
+
+    axes: tuple[Axis, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.nodes) for axis in self.axes)
+
+    @property
+    def exact(self) -> bool:
+        return all(axis.exact for axis in self.axes)
+
+    @cached_property
+    def points(self) -> Floats:
+        if len(self.axes) == 1:
+            return self.axes[0].nodes
+        mesh = np.meshgrid(*(axis.nodes for axis in self.axes), indexing="ij")
+        return np.column_stack([coordinate.ravel() for coordinate in mesh])
+
+    def basis(self, x: Sequence[Floats]) -> NodeBasis:
+        *outer, last = self.axes
+        strands = [Strand(*locate(x[-1], last.nodes, fractions=not last.exact))]
+        stride = len(last.nodes)
+        for axis, column in zip(outer[::-1], x[-2::-1], strict=True):
+            index, fraction = locate(column, axis.nodes, fractions=not axis.exact)
+            below = [s._replace(node=s.node + index * np.uint32(stride)) for s in strands]
+            if axis.exact:
+                strands = below
+            else:
+                upper = fraction.astype(float)
+                onward = (index < len(axis.nodes) - 1) * np.uint32(stride)
+                strands = [s.scaled(1 - upper) for s in below]
+                strands += [s._replace(node=s.node + onward).scaled(upper) for s in below]
+            stride *= len(axis.nodes)
+        return NodeBasis(stride, tuple(strands))
+
+
+@dataclass(frozen=True)
+class ScatteredGrid:
+    """A node at each distinct combination of several predictors."""
+
+    points: Matrix
+    """In lexical order."""
+    exact: bool = True
+
+    def basis(self, x: Sequence[Floats]) -> NodeBasis:
+        node_keys = np.zeros(len(self.points), np.int64)
+        row_keys = np.zeros(len(x[0]), np.int64)
+        for coordinate, column in zip(self.points.T, x, strict=True):
+            values, ranks = np.unique(coordinate, return_inverse=True)
+            row_keys = row_keys * len(values) + locate(column, values, fractions=False)[0]
+            keys, node_keys = np.unique(node_keys * len(values) + ranks, return_inverse=True)
+            row_keys = np.searchsorted(keys, row_keys)
+        return NodeBasis(len(self.points), (Strand(row_keys.astype(np.uint32)),))
+
+
+@dataclass(frozen=True)
+class RowGrid:
+    """A node for each row, in data order. The rows must be in one piece."""
+
+    points: Floats
+    exact: bool = True
+
+    def basis(self, x: Sequence[Floats]) -> NodeBasis:
+        return NodeBasis(len(self.points), (Strand(np.arange(len(x[0]), dtype=np.uint32)),))

@@ -1,0 +1,147 @@
+"""The loops over rows.
+
+A row's place on a grid is a node `index` and a `fraction` of the way to the next node, and its
+value may carry a `scale`. An empty array stands for fractions of 0, or scales or weights of 1.
+Node arrays have one spare entry at the end, so that `index + 1` is always in range.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gamkit.arrays import (
+    Codes,
+    Floats,
+    Fractions,
+    Indices,
+    Matrix,
+    OutCodes,
+    OutFloats,
+    OutFractions,
+    OutMatrix,
+)
+from gamkit.grid.jit import compiled, inlined
+
+_ONE = np.uint64(1)
+
+
+@inlined
+def _bucket(value: float, origin: float, per_unit: float, last: int) -> np.uint64:
+    position = (value - origin) * per_unit
+    # Written so that NaN lands in bucket 0.
+    position = position if position > 0.0 else 0.0
+    return np.uint64(np.int64(position if position < last else float(last)))
+
+
+@compiled
+def locate(
+    x: Floats, nodes: Floats, first: OutCodes, index: OutCodes, fraction: OutFractions
+) -> None:
+    """Find the last node at or below each x (else the first), and the fraction beyond it.
+
+    `first`, zeroed on entry, becomes a table of equal-width buckets that leaves a binary search
+    little to do.
+    """
+    last_node, last_bucket = nodes.size - 1, first.size - 2
+    origin = nodes[0]
+    per_unit = (last_bucket + 1) / (nodes[last_node] - origin + 1e-300)
+    for node in range(1, nodes.size):
+        first[_bucket(nodes[node], origin, per_unit, last_bucket) + _ONE] += 1
+    for entry in range(1, first.size):
+        first[entry] += first[entry - 1]
+    for row in range(x.size):
+        value = x[row]
+        bucket = _bucket(value, origin, per_unit, last_bucket)
+        low, high = np.uint64(first[bucket]), np.uint64(first[bucket + _ONE])
+        while low < high:
+            middle = (low + high + _ONE) >> _ONE
+            if nodes[middle] <= value:
+                low = middle
+            else:
+                high = middle - _ONE
+        index[row] = low
+        if fraction.size:
+            inside = low < np.uint64(last_node)
+            fraction[row] = (value - nodes[low]) / (nodes[low + _ONE] - nodes[low]) if inside else 0
+
+
+@compiled
+def collect(index: Codes, fraction: Fractions, scale: Floats, rows: Floats, out: OutFloats) -> None:
+    """Add each row's value to its two nodes."""
+    for row in range(index.size):
+        value = rows[row] * scale[row] if scale.size else rows[row]
+        node = np.uint64(index[row])
+        if fraction.size:
+            upper = value * fraction[row]
+            out[node + _ONE] += upper
+            value -= upper
+        out[node] += value
+
+
+@compiled
+def spread(
+    index: Codes, fraction: Fractions, scale: Floats, nodes: Floats, weights: Floats, out: OutFloats
+) -> None:
+    """Add to each row its weight times the value interpolated from its two nodes."""
+    for row in range(index.size):
+        node = np.uint64(index[row])
+        value = nodes[node]
+        if fraction.size:
+            value += (nodes[node + _ONE] - value) * fraction[row]
+        if scale.size:
+            value *= scale[row]
+        out[row] += value * weights[row] if weights.size else value
+
+
+@compiled
+def cross_tabulate(
+    index: Codes,
+    fraction: Fractions,
+    other_index: Codes,
+    other_fraction: Fractions,
+    weights: Floats,
+    out: OutMatrix,
+) -> None:
+    """Add each row's weight to the four cells where its nodes on two grids meet."""
+    for row in range(index.size):
+        node, other = np.uint64(index[row]), np.uint64(other_index[row])
+        upper = weights[row] * fraction[row] if fraction.size else 0.0
+        lower = weights[row] - upper
+        right = other_fraction[row] if other_fraction.size else 0.0
+        out[node, other] += lower - lower * right
+        out[node, other + _ONE] += lower * right
+        out[node + _ONE, other] += upper - upper * right
+        out[node + _ONE, other + _ONE] += upper * right
+
+
+@compiled
+def tally(x: Floats, origin: Floats, per_unit: Floats, children: Indices, bins: OutMatrix) -> None:
+    """Keep the count, least and greatest x of each leaf in a tree of equal-width bins.
+
+    Bin b is split into bins `children[2b]` to `children[2b] + children[2b + 1]`, or is a leaf if
+    the first of these is 0. The root, bin 0, is split.
+    """
+    for row in range(x.size):
+        value = x[row]
+        leaf = _ONE + _bucket(value, origin[0], per_unit[0], children[1])
+        while children[leaf + leaf]:
+            within = _bucket(value, origin[leaf], per_unit[leaf], children[leaf + leaf + _ONE])
+            leaf = np.uint64(children[leaf + leaf]) + within
+        bins[leaf, 0] += 1.0
+        bins[leaf, 1] = value if value < bins[leaf, 1] else bins[leaf, 1]
+        bins[leaf, 2] = value if value > bins[leaf, 2] else bins[leaf, 2]
+
+
+@compiled
+def horner(x: Floats, index: Codes, breaks: Floats, coefficients: Matrix, out: OutMatrix) -> None:
+    """Evaluate piecewise cubics; row 4i + p of `coefficients` multiplies (x − breaks[i])^p."""
+    for row in range(x.size):
+        piece = np.uint64(index[row])
+        t = x[row] - breaks[piece]
+        first = np.uint64(4 * index[row])
+        second = first + _ONE
+        third = second + _ONE
+        for curve in range(out.shape[1]):
+            value = coefficients[third, curve] + t * coefficients[third + _ONE, curve]
+            value = coefficients[second, curve] + t * value
+            out[row, curve] = coefficients[first, curve] + t * value

@@ -1,0 +1,111 @@
+"""Threads for the row loops. Work is cut up by its size alone, so results never depend on them."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_FEWEST_ROWS_TO_SHARE = 80_000
+_MOST_ROWS_IN_A_CHUNK = 2**19
+
+_team: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("team", default=None)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any fit runs: its idle threads spin, and starve ours."""
+
+    def __init__(self) -> None:
+        self._users = 0
+        self._limit: Any = None
+        self._renew_lock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    @functools.cached_property
+    def _controller(self) -> Any:
+        import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found.
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._controller.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
+@contextmanager
+def threads(n_jobs: int | None = None) -> Iterator[None]:
+    """Let `in_parallel` use `n_jobs` threads (by default one per core) inside the block."""
+    if _team.get() is not None:
+        yield
+        return
+    size = n_jobs if n_jobs is not None and n_jobs > 0 else os.cpu_count() or 1
+    with _serial_blas, ThreadPoolExecutor(max(size - 1, 1)) as pool:
+        token = _team.set((pool, size))
+        try:
+            yield
+        finally:
+            _team.reset(token)
+
+
+def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`function` of each item, in order, shared between this thread and those of `threads`."""
+    team = _team.get()
+    if team is None or len(items) < 2:
+        return [function(item) for item in items]
+    pool, size = team
+    waiting = list(enumerate(items))[::-1]
+    results: list[Any] = [None] * len(items)
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    position, item = waiting.pop()
+                except IndexError:
+                    return
+                results[position] = function(item)
+        finally:
+            waiting.clear()  # An error or Ctrl-C in one thread stops the others.
+
+    others = [pool.submit(work) for _ in range(min(size, len(items)) - 1)]
+    token = _team.set((pool, 1))  # Nested calls stay on this thread.
+    try:
+        work()
+    finally:
+        _team.reset(token)
+    for other in others:
+        if not other.cancel():
+            other.result()
+    return results
+
+
+def chunks(n_rows: int, most: int = _MOST_ROWS_IN_A_CHUNK) -> list[slice]:
+    """Cut rows into an even number of equal slices of at most `most`, or leave few rows whole."""
+    if n_rows < min(most, _FEWEST_ROWS_TO_SHARE):
+        return [slice(0, n_rows)]
+    count = 2 * -(-n_rows // (2 * most))
+    return [slice(*ends) for ends in pairwise(n_rows * k // count for k in range(count + 1))]

@@ -1,0 +1,90 @@
+"""The node-level interface, from which the built-in smoothers get their speed."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from gamkit.arrays import Floats
+from gamkit.errors import GamError
+from gamkit.smoothers.nodes import Nodes, Resolution
+from gamkit.smoothers.operator import Operator
+from gamkit.smoothers.tuner import Tuner
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSmoother(ABC):
+    """A smoother's options. A subclass adds its own as fields, and checks them on creation."""
+
+    df: float | None = None
+    """What the curve adds to a constant: the trace of the smoother minus 1."""
+
+    parameter: ClassVar[str]
+    """The name of the option that sets the smoothness."""
+    most_predictors: ClassVar[int] = 1
+    centred: ClassVar[bool] = True
+    """Whether a model reports the term with mean zero over the rows."""
+
+    def __post_init__(self) -> None:
+        require_number("df", self.df, at_least=0)
+        if self.df is not None and self.smoothness is not None:
+            raise GamError(f"Give df or {self.parameter}, not both.")
+
+    @abstractmethod
+    def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
+        """This smoother on the given weighted nodes. A model calls it once per scoring step."""
+
+    @abstractmethod
+    def reproduces(self, nodes: Nodes) -> int:
+        """1 if lines pass through the smoother unchanged, 0 if only constants, −1 if neither."""
+
+    def resolution(self, n_predictors: int) -> Resolution:
+        return Resolution()
+
+    @property
+    def smoothness(self) -> Any:
+        """The smoothness as the user gave it, or `None`."""
+        return getattr(self, self.parameter)
+
+    @property
+    def automatic(self) -> bool:
+        return self.df is None and self.smoothness is None
+
+    @property
+    def cycle(self) -> float | None:
+        """The period, if the curve is cyclic. The smoother then only ever sees x mod the period."""
+        return getattr(self, "period", None)
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether rows are to be reweighted by the size of their residuals."""
+        return bool(getattr(self, "robust", False))
+
+    def fixed(self, tuner: Tuner) -> Operator:
+        """The operator that the options ask for, if they do not leave it to the data."""
+        return tuner.at(self.smoothness) if self.df is None else tuner.for_df(self.df)
+
+
+def require_number(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    at_least: float = -math.inf,
+    at_most: float = math.inf,
+    whole: bool = False,
+) -> None:
+    """Refuse an option that is given but is not a finite number in range."""
+    if value is None:
+        return
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    in_range = is_number and above < value < math.inf and at_least <= value <= at_most
+    if in_range and (not whole or value == int(value)):
+        return
+    bounds = {"above": above, "at least": at_least, "at most": at_most}
+    limits = " and ".join(f"{word} {at:g}" for word, at in bounds.items() if math.isfinite(at))
+    wanted = f"{'a whole number' if whole else 'a number'} {limits}".strip()
+    raise GamError(f"{name} must be {wanted}, not {value!r}.")

@@ -1,0 +1,96 @@
+"""Fitted curves, as the built-in smoothers return them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gamkit.arrays import Floats
+from gamkit.errors import GamError
+from gamkit.grid import loops
+from gamkit.grid.grids import locate
+
+
+class NodeCurve(ABC):
+    """One fitted function, or K of them side by side if the response had K columns.
+
+    Subclasses are frozen dataclasses of arrays and plain values, so that a model can be saved.
+    """
+
+    @abstractmethod
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        """The values, shape (q,) or (q, K), at `x` of shape (q,) or (q, d) within the range."""
+
+    def slope(self, x: Floats, axis: int) -> Floats:
+        """The slope along `axis` with which the curve leaves the range at the edge points `x`."""
+        return self(x, derivative=1)
+
+    def continued(self, x: Floats, low: Floats, high: Floats, derivative: int = 0) -> Floats:
+        """The curve, continued as a line beyond the box from `low` to `high` (each (d,))."""
+        if not x.size or ((x.min(axis=0) >= low).all() and (x.max(axis=0) <= high).all()):
+            return self(x, derivative)
+        edge = np.clip(x, low, high)
+        values = self(edge, derivative)
+        for axis, excess in enumerate((x - edge).reshape(len(x), -1).T):
+            beyond = np.flatnonzero(excess)
+            if beyond.size and derivative == 0:
+                values[beyond] += (self.slope(edge[beyond], axis).T * excess[beyond]).T
+            elif beyond.size:
+                values[beyond] = self.slope(edge[beyond], axis) if derivative == 1 else 0.0
+        return values
+
+
+@dataclass(frozen=True)
+class Piecewise(NodeCurve):
+    """Σₚ coefficients[i, p]·(x − breaks[i])^p from breaks[i] up to the next break, for p ≤ 3.
+
+    The first and last pieces extend without limit.
+    """
+
+    breaks: Floats
+    coefficients: Floats
+    """Shape (pieces, 4) or (pieces, 4, K)."""
+    smooth: bool = True
+    """False for a curve with jumps, which has no derivative."""
+
+    def __post_init__(self) -> None:
+        if not len(self.breaks) or self.coefficients.shape[:2] != (len(self.breaks), 4):
+            raise GamError("A piecewise curve needs four coefficients for each break.")
+
+    @classmethod
+    def hermite(cls, nodes: Floats, values: Floats, slopes: Floats) -> Piecewise:
+        """The cubics with the given values and slopes at the nodes."""
+        gap = np.diff(nodes).reshape(-1, *[1] * (values.ndim - 1))
+        chord = np.diff(values, axis=0) / gap
+        left, right = slopes[:-1] - chord, slopes[1:] - chord
+        powers = values[:-1], slopes[:-1], -(2 * left + right) / gap, (left + right) / gap / gap
+        return cls(nodes[:-1], np.stack(powers, axis=1))
+
+    @classmethod
+    def from_scipy(cls, polynomial: Any) -> Piecewise:
+        """Convert a `scipy.interpolate.PPoly` of degree at most 3."""
+        rising = np.moveaxis(polynomial.c[::-1], 0, 1)
+        coefficients = np.zeros((len(rising), 4, *rising.shape[2:]))
+        coefficients[:, : rising.shape[1]] = rising
+        return cls(np.ascontiguousarray(polynomial.x[:-1]), coefficients)
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        if derivative and not self.smooth:
+            raise GamError("This smoother's curve has jumps, so it has no derivative.")
+        return self._evaluate(x, derivative)
+
+    def slope(self, x: Floats, axis: int) -> Floats:
+        return self._evaluate(x, 1)
+
+    def _evaluate(self, x: Floats, derivative: int) -> Floats:
+        coefficients = self.coefficients.reshape(len(self.breaks), 4, -1)
+        for _ in range(derivative):
+            coefficients = np.roll(coefficients * np.arange(4)[:, None], -1, axis=1)
+        x = np.ascontiguousarray(x, float)
+        table = np.ascontiguousarray(coefficients.reshape(4 * len(self.breaks), -1))
+        values = np.empty((len(x), table.shape[1]))
+        loops.horner(x, locate(x, self.breaks, fractions=False)[0], self.breaks, table, values)
+        return values.reshape(len(x), *self.coefficients.shape[2:])

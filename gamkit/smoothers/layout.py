@@ -1,0 +1,201 @@
+"""Giving smoothers their grids, and refining a grid that a fit shows to be too coarse."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gamkit.arrays import Floats
+from gamkit.errors import GamError, LimitError, blaming
+from gamkit.grid.grids import Axis, Grid, ProductGrid, RowGrid, ScatteredGrid
+from gamkit.grid.histogram import Histogram, histograms
+from gamkit.grid.partitions import InMemory, Partitions
+from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.nodes import Nodes, Resolution
+from gamkit.smoothers.operator import Operator
+
+_NODES_PER_DF = 8
+_TOLERANCE = 0.06
+"""How far a chord between nodes may lie from the curve, in standard errors."""
+
+
+def wrapped(x: Sequence[Floats], period: float | None) -> Sequence[Floats]:
+    """The predictors as a smoother sees them: within one period if it is cyclic."""
+    if period is None:
+        return x
+    # Rounding makes x and x + period one value even where the sum was inexact.
+    return [np.round(column / period % 1 * 2.0**40) % 2.0**40 * (period / 2.0**40) for column in x]
+
+
+def stacked(x: Sequence[Floats]) -> Floats:
+    """Shape (n,) for one predictor, (n, d) for d."""
+    return x[0] if len(x) == 1 else np.column_stack(x)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One term's grid, with what is needed to refine it."""
+
+    grid: Grid
+    histograms: tuple[Histogram, ...]
+    resolution: Resolution
+
+    @property
+    def low(self) -> Floats:
+        return np.array([histogram.values[0] for histogram in self.histograms])
+
+    @property
+    def high(self) -> Floats:
+        return np.array([histogram.values[-1] for histogram in self.histograms])
+
+    def nodes(self, counts: Floats) -> Nodes:
+        grid = self.grid
+        axes = tuple(axis.nodes for axis in grid.axes) if isinstance(grid, ProductGrid) else None
+        return Nodes(grid.points, counts, grid.exact, self.histograms, axes)
+
+    def refined(self, fits: Sequence[tuple[Operator, NodeCurve]], scale: float) -> Layout | None:
+        """A finer layout if any of the `fits` on this grid needs one and it is allowed."""
+        if not isinstance(self.grid, ProductGrid) or self.grid.exact:
+            return None
+        parts = [np.ones(size - 1) for size in self.grid.shape]
+        for operator, curve in fits:
+            for k, axis in enumerate(self.grid.axes):
+                if not axis.exact:
+                    own = _parts_needed(operator, curve, scale, k)
+                    first = np.searchsorted(
+                        axis.nodes,
+                        operator.nodes.points.T[k].min()
+                        if len(parts) > 1
+                        else operator.nodes.points[0],
+                    )
+                    cells = slice(first, first + len(own))
+                    parts[k][cells] = np.maximum(parts[k][cells], own)
+        growth = math.prod(part.sum() + 1 for part in parts) / self.resolution.most
+        if growth > 1:
+            shrink = growth ** (-1 / len(parts))
+            parts = [np.maximum(np.floor(part * shrink), 1) for part in parts]
+        if all(part.max(initial=1) == 1 for part in parts):
+            return None
+        axes = []
+        for axis, part, histogram in zip(self.grid.axes, parts, self.histograms, strict=True):
+            few_values = histogram.complete and len(histogram.values) <= 2 * part.sum()
+            few_values &= len(parts) == 1 and len(histogram.values) <= self.resolution.most
+            axes.append(Axis(histogram.values, exact=True) if few_values else axis.subdivided(part))
+        return replace(self, grid=ProductGrid(tuple(axes)))
+
+
+def _parts_needed(operator: Operator, curve: NodeCurve, scale: float, axis: int) -> Floats:
+    """Into how many parts each cell along `axis` should be cut; a chord's error falls as 1/parts²."""
+    nodes = operator.nodes
+    assert nodes.axes is not None
+    shape = [len(along) for along in nodes.axes]
+    position = np.moveaxis(np.arange(len(nodes)).reshape(shape), axis, 0)
+    below, above = position[:-1].ravel(), position[1:].ravel()
+    values, influence = curve(nodes.points), operator.influence
+    middle = curve((nodes.points[below] + nodes.points[above]) / 2)
+    error = np.abs(middle - (values[below] + values[above]) / 2)
+    # A row inside a cell gives a share of itself to both ends.
+    shared = nodes.counts % 1 != 0
+    error *= shared[below] & shared[above]
+    se = np.sqrt(scale * np.abs(np.minimum(influence[below], influence[above]))) + 1e-300
+    excess = (error / se).reshape(shape[axis] - 1, -1).max(axis=1) / _TOLERANCE
+    parts = np.where(excess.max() > 1, np.ceil(np.sqrt(2 * np.minimum(excess, 1e3))), 1.0)
+    crowding = _NODES_PER_DF * operator.df / len(nodes) if len(shape) == 1 else 0
+    return np.maximum(parts, math.ceil(2 * crowding) if crowding > 1 else 1)
+
+
+def lay_out(
+    smoothers: Sequence[NodeSmoother],
+    labels: Sequence[str],
+    data: Partitions[Sequence[Sequence[Floats]]],
+    n_predictors: Sequence[int],
+    n_rows: int,
+    exact: bool,
+) -> list[Layout]:
+    """A layout for each smoother. A piece of `data` holds each smoother's `wrapped` predictors."""
+    resolutions = []
+    for smoother, label, count in zip(smoothers, labels, n_predictors, strict=True):
+        with blaming(label):
+            resolutions.append(_resolution(smoother, count, exact, isinstance(data, InMemory)))
+    complete = [
+        resolution.placement != "grid"
+        for resolution, count in zip(resolutions, n_predictors, strict=True)
+        for _ in range(count)
+    ]
+    columns = data.map(lambda piece: [column for term in piece for column in term])
+    found = iter(histograms(columns, n_rows, complete))
+    layouts = []
+    for term, resolution in enumerate(resolutions):
+        own = tuple(next(found) for _ in range(n_predictors[term]))
+        with blaming(labels[term]):
+            grid = _grid(smoothers[term], resolution, own, data, term, n_rows)
+        layouts.append(Layout(grid, own, resolution))
+    return layouts
+
+
+def _resolution(smoother: NodeSmoother, count: int, exact: bool, in_memory: bool) -> Resolution:
+    if count > smoother.most_predictors:
+        raise GamError(
+            f"{type(smoother).__name__} takes at most {smoother.most_predictors} predictor(s), "
+            f"not {count}. Splines take two, and loess three."
+        )
+    resolution = smoother.resolution(count)
+    if exact and resolution.placement == "grid":
+        resolution = replace(resolution, placement="distinct")
+    if resolution.placement != "grid" and not in_memory and smoother.centred:
+        raise GamError(
+            "This term needs all its rows in one place, so it cannot be fitted to partitioned "
+            "data. Use a spline, loess or kernel without exact=True, or compute() the frame."
+        )
+    return resolution
+
+
+def _grid(
+    smoother: NodeSmoother,
+    resolution: Resolution,
+    distributions: tuple[Histogram, ...],
+    data: Partitions[Sequence[Sequence[Floats]]],
+    term: int,
+    n_rows: int,
+) -> Grid:
+    _require_spread(distributions)
+    single = len(distributions) == 1
+    if resolution.placement == "grid":
+        size = resolution.per_axis
+        if single:  # More rows mean smaller errors, which the grid has to stay well within.
+            size = round(max(size * max(n_rows / 1e5, 1) ** 0.2, 10 * (smoother.df or 0)))
+        size = min(size, resolution.most)
+        grid = ProductGrid(tuple(Axis.over(each, size, tails=single) for each in distributions))
+        if single or math.prod(grid.shape) < n_rows or not isinstance(data, InMemory):
+            return grid
+    if resolution.placement == "rows":
+        return RowGrid(_gathered(data, term))
+    distinct: Grid = (
+        ProductGrid((Axis(distributions[0].values, exact=True),))
+        if single
+        else ScatteredGrid(np.unique(_gathered(data, term), axis=0))
+    )
+    if resolution.most_exact is not None and len(distinct.points) > resolution.most_exact:
+        raise LimitError(
+            f"exact=True takes quadratic time for this smoother, so it is limited to "
+            f"{resolution.most_exact:,} distinct values; there are {len(distinct.points):,}. "
+            "Leave it off: the default is within 0.1 standard error of the exact fit."
+        )
+    return distinct
+
+
+def _require_spread(distributions: tuple[Histogram, ...]) -> None:
+    for histogram in distributions:
+        low, high = histogram.values[[0, -1]]
+        if low == high:
+            raise GamError(f"The predictor is always {low:g}, so there is nothing to smooth.")
+        if not 1e-60 < high / 2 - low / 2 < 1e60:
+            raise GamError(f"The predictor runs from {low:g} to {high:g}. Please rescale it.")
+
+
+def _gathered(data: Partitions[Sequence[Sequence[Floats]]], term: int) -> Floats:
+    return data.total(lambda piece: stacked(piece[term]), lambda a, b: np.concatenate([a, b]))

@@ -1,0 +1,54 @@
+"""What a built-in smoother knows of the design, and asks of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gamkit.arrays import Floats
+from gamkit.grid.histogram import Histogram
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The points at which a smoother is given a response and a weight.
+
+    A node's response is the weighted mean of its rows, and its weight is their sum. Nodes in a
+    gap of the data have no rows and no weight; their response is finite but means nothing.
+    """
+
+    points: Floats
+    """Shape (m,) and increasing, or (m, d)."""
+    counts: Floats
+    """The rows at each node; fractional where rows are shared between nodes."""
+    exact: bool
+    """Whether every row lies on a node."""
+    histograms: tuple[Histogram, ...]
+    """The distribution of each predictor over the rows, in more detail than the nodes give."""
+    axes: tuple[Floats, ...] | None = None
+    """If the nodes are a full product grid (last axis fastest), its axes."""
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def n_predictors(self) -> int:
+        return 1 if self.points.ndim == 1 else int(self.points.shape[1])
+
+    @property
+    def n_rows(self) -> int:
+        return round(float(self.counts.sum()))
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """Where a smoother wants its nodes."""
+
+    placement: Literal["grid", "distinct", "rows"] = "grid"
+    """On a grid that is refined as needed, at each distinct value, or at each row in data order."""
+    per_axis: int = 200
+    """The size of the first grid."""
+    most: int = 4000
+    """The size past which the grid is not refined."""
+    most_exact: int | None = None
+    """The limit on distinct values under `exact=True`, if that costs more than linear time."""

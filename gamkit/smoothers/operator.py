@@ -1,0 +1,63 @@
+"""A smoother at one smoothness, on one set of weighted nodes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.nodes import Nodes
+
+
+class Operator(ABC):
+    """The map S from a response on the nodes to a fit.
+
+    A response has shape (m,), or (m, K) for K at once; the second form is asked only of an
+    operator that is its own `linearised`.
+    """
+
+    def __init__(self, nodes: Nodes, weights: Floats, smoothness: Any) -> None:
+        self.nodes = nodes
+        self.weights = weights
+        self.smoothness = smoothness
+        """The value of the smoother's own option, such as `lam` or `span`."""
+
+    @abstractmethod
+    def curve(self, response: Floats) -> NodeCurve:
+        """The fitted function."""
+
+    @property
+    @abstractmethod
+    def influence(self) -> Floats:
+        """Sᵢᵢ/wᵢ at each node, finite even if wᵢ = 0: roughly the fit's variance per unit scale."""
+
+    @cached_property
+    def df(self) -> float:
+        """The trace of S minus 1."""
+        return float(self.weights @ self.influence) - 1
+
+    def apply(self, response: Floats) -> Floats:
+        """The fit at the nodes."""
+        return self.curve(response)(self.nodes.points)
+
+    def kernel(self, x: Floats, derivative: int = 0) -> Matrix:
+        """The weight of each node's response in the fit at each x: shape (q, m)."""
+        size = len(self.nodes)
+        step = max(2**21 // size, 1)
+        units = (np.eye(size, min(step, size - k), -k) for k in range(0, size, step))
+        return np.hstack([self.curve(unit)(x, derivative) for unit in units])
+
+    def variance(self, x: Floats, derivative: int = 0) -> Floats:
+        """The variance of the fit at each x, if a node's response has variance 1/weight."""
+        used = self.weights > 0
+        blocks = np.array_split(x, 1 + len(x) * len(self.nodes) // 2**25)
+        squares = (self.kernel(block, derivative)[:, used] ** 2 for block in blocks)
+        return np.concatenate([square @ (1 / self.weights[used]) for square in squares])
+
+    def linearised(self, response: Floats) -> Operator:
+        """The linear operator that stands for this one near `response`, for inference."""
+        return self

@@ -1,0 +1,124 @@
+"""Smoothers by name."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gamkit.errors import GamError, unknown
+from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.plugin import Plugin
+from gamkit.smoothers.protocol import Smoother
+
+# Each is imported when first asked for, as "module.Class" within this package.
+BUILT_IN = {
+    "spline": "spline.SmoothingSpline",
+    "loess": "loess.Loess",
+    "kernel": "kernel.KernelRegression",
+    "nadaraya_watson": "classical.NadarayaWatson",
+    "gasser_muller": "classical.GasserMuller",
+    "priestley_chao": "classical.PriestleyChao",
+    "bin": "bins.BinSmoother",
+    "running_mean": "running.RunningMean",
+    "running_line": "running.RunningLine",
+    "bspline": "regression.BSpline",
+    "natural": "regression.NaturalSpline",
+    "truncated_power": "regression.TruncatedPower",
+    "pspline": "pspline.PSpline",
+}
+
+# What `s()` becomes with two predictors, a period or a shape, and what `re()` is.
+VARIANTS = {
+    "tensor": "tensor.TensorSpline",
+    "cyclic": "cyclic.CyclicSpline",
+    "shaped": "shaped.ShapedSpline",
+    "re": "random_effect.RandomIntercepts",
+}
+
+_registered: dict[str, Callable[..., Smoother]] = {}
+
+
+def register_smoother(name: str, factory: Callable[..., Smoother]) -> None:
+    """Make `s(x, kind=name, **options)` mean `factory(**options)`.
+
+    Parameters
+    ----------
+    name : str
+        Any name that is not a built-in kind's. Registering it again replaces the factory.
+    factory : callable
+        A `Smoother` class, or a function that returns a `Smoother`.
+    """
+    if not isinstance(name, str) or not callable(factory):
+        raise GamError("register_smoother takes a name and a smoother's class.")
+    if name in BUILT_IN or name in VARIANTS:
+        raise GamError(f"{name!r} is a built-in smoother. Register yours under another name.")
+    _registered[name] = factory
+
+
+def registered_smoothers() -> tuple[str, ...]:
+    """Every name that `kind=` accepts."""
+    return (*BUILT_IN, *_registered)
+
+
+def load(path: str) -> Any:
+    module, _, name = path.partition(".")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+
+
+def make_smoother(kind: Any, options: Mapping[str, Any], n_predictors: int = 1) -> NodeSmoother:
+    """The smoother that `s(..., kind=kind, **options)` asks for, in its node-level form."""
+    options = {name: value for name, value in options.items() if value is not None}
+    if isinstance(kind, str):
+        kind = _variant(kind, options, n_predictors)
+        smoother = _construct(_factory(kind), options, f"the {kind} smoother")
+    elif inspect.isclass(kind):
+        smoother = _construct(kind, options, kind.__name__)
+    elif options:
+        raise GamError(f"Give {', '.join(options)} to the smoother object itself, not beside it.")
+    else:
+        smoother = kind
+    if isinstance(smoother, NodeSmoother):
+        return smoother
+    if not isinstance(smoother, Smoother):
+        raise GamError(f"kind must be a name or have a fit(x, y, weights) method, unlike {kind!r}.")
+    return Plugin(smoother=smoother)
+
+
+def _variant(kind: str, options: Mapping[str, Any], n_predictors: int) -> str:
+    if kind != "spline":
+        return kind
+    asked = {
+        "tensor": n_predictors > 1,
+        "cyclic": "period" in options,
+        "shaped": "shape" in options,
+    }
+    return next((variant for variant, wanted in asked.items() if wanted), kind)
+
+
+def _factory(kind: str) -> Any:
+    if path := BUILT_IN.get(kind) or VARIANTS.get(kind):
+        return load(path)
+    if kind in _registered:
+        return _registered[kind]
+    raise GamError(unknown("kind", kind, registered_smoothers()))
+
+
+def _construct(factory: Any, options: Mapping[str, Any], owner: str) -> Any:
+    if inspect.isclass(factory) and issubclass(factory, NodeSmoother):
+        accepted = [field.name for field in dataclasses.fields(factory)]
+    else:
+        parameters = inspect.signature(factory).parameters
+        open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        accepted = list(options if open_ended else parameters)
+    for name in options:
+        if name not in accepted:
+            if name in ("period", "shape", "robust"):
+                raise GamError(f"{name}= is not supported by {owner}.")
+            raise GamError(unknown(f"option for {owner}:", name, accepted))
+    try:
+        return factory(**options)
+    except TypeError as error:
+        raise GamError(f"The options do not suit {owner}: {error}") from error
