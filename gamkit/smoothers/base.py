@@ -12,6 +12,7 @@ from gamkit.arrays import Floats
 from gamkit.errors import GamError
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
+from gamkit.smoothers.protocol import Curve
 from gamkit.smoothers.tuner import Tuner
 
 
@@ -32,6 +33,13 @@ class NodeSmoother(ABC):
         require_number("df", self.df, at_least=0)
         if self.df is not None and self.smoothness is not None:
             raise GamError(f"Give df or {self.parameter}, not both.")
+
+    def fit(self, x: Floats, y: Floats, weights: Floats | None = None) -> Curve:
+        """Smooth `y` against `x`, of shape (n,) or (n, d). A zero weight leaves its row out."""
+        from gamkit.smoothers.lone import fit_alone  # Both modules build on this one.
+        from gamkit.smoothers.scatter import Scatter
+
+        return fit_alone(self, Scatter.checked(x, y, weights)).fitted_curve
 
     @abstractmethod
     def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:

@@ -1,0 +1,205 @@
+"""Fitting one smoother to one scatterplot, through the node-level interface."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gamkit.arrays import Floats
+from gamkit.errors import SmoothnessWarning, warn
+from gamkit.grid.threads import chunks, in_parallel, threads
+from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.layout import Layout, stacked, wrapped
+from gamkit.smoothers.operator import Operator
+from gamkit.smoothers.robust import REWEIGHTINGS, bisquare_weights, pseudo_residuals
+from gamkit.smoothers.scatter import Binned, Scatter, as_floats
+from gamkit.smoothers.tuner import Tuner
+
+_MOST_STEPS = 40
+_NEARLY_NOISELESS = 3e-3
+"""The share of y's variance below which noise is too slight for interpolation to do harm."""
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Where a curve was fitted: a box, or one period."""
+
+    low: Floats
+    high: Floats
+    period: float | None
+
+    @classmethod
+    def of(cls, smoother: NodeSmoother, layout: Layout) -> Domain:
+        low, high = layout.low, layout.high
+        if (support := getattr(smoother, "support", None)) is not None:
+            low, high = np.minimum(low, support[0]), np.maximum(high, support[1])
+        return cls(low, high, smoother.cycle)
+
+    def beyond(self, x: Floats) -> Any:
+        """Which of the points lie outside."""
+        outside = ((x < self.low) | (x > self.high)).reshape(len(x), len(self.low)).any(axis=1)
+        return outside & (self.period is None)
+
+    def wrap(self, x: Floats) -> Floats:
+        return wrapped([x], self.period)[0]
+
+    def evaluate(self, curve: NodeCurve, x: Floats, derivative: int = 0) -> Floats:
+        if self.period is not None:
+            return curve(self.wrap(x), derivative)
+        return curve.continued(x, self.low, self.high, derivative)
+
+
+@dataclass(frozen=True)
+class FittedCurve:
+    """What a built-in smoother's `fit` returns. It continues as a line beyond the data."""
+
+    curve: NodeCurve
+    domain: Domain
+    df: float
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        x = as_floats("x", x).reshape(-1, len(self.domain.low))
+        return self.domain.evaluate(self.curve, stacked(x.T), derivative)
+
+
+@dataclass(frozen=True)
+class NodeFit:
+    """An operator, and the response on the nodes that it smooths."""
+
+    binned: Binned
+    operator: Operator
+    response: Floats
+    values: Floats
+    """The fit at the nodes."""
+    steps: int
+    """How many times the response was corrected for the blur of binning."""
+
+    @classmethod
+    def of(cls, binned: Binned, operator: Operator) -> NodeFit:
+        """Solve f = S(f + the binned residuals from f), so that only the noise is binned."""
+        response, steps = binned.means, 0
+        values = operator.apply(response)
+        previous = np.inf
+        while not binned.nodes.exact and steps < _MOST_STEPS:
+            corrected = binned.response(values)
+            change = binned.weights @ (corrected - response) ** 2
+            if not 1e-22 * binned.squares < change < previous:
+                break
+            response, values = corrected, operator.apply(corrected)
+            previous, steps = change, steps + 1
+        return cls(binned, operator, response, values, steps)
+
+    @property
+    def df_resid(self) -> float:
+        return len(self.binned.rows) - self.operator.df - 1
+
+    @property
+    def scale(self) -> float:
+        estimate = self.binned.rss(self.values) / max(self.df_resid, 1e-3)
+        return max(estimate, self.binned.least_scale)
+
+
+@dataclass(frozen=True)
+class LoneFit:
+    """A smoother's own estimate."""
+
+    final: NodeFit
+    curve: NodeCurve
+    domain: Domain
+    ordinary: NodeFit
+    """`final`, or for a robust fit the fit to its pseudo-values, which gives df and variance."""
+
+    @property
+    def fitted_curve(self) -> FittedCurve:
+        return FittedCurve(self.curve, self.domain, self.ordinary.operator.df)
+
+
+def fit_alone(smoother: NodeSmoother, scatter: Scatter, exact: bool = False) -> LoneFit:
+    """Smooth one scatterplot."""
+    with threads():
+        rows = scatter.seen_by(smoother)
+        fit, curve = _fit_finely(smoother, rows, rows.layout(smoother, exact))
+        ordinary = fit
+        for _ in range(REWEIGHTINGS if smoother.is_robust else 0):
+            fitted = at_rows(curve, rows)
+            negligible = 1e-9 * float(np.median(np.abs(rows.y - np.median(rows.y))))
+            robustness = bisquare_weights(rows.y - fitted, negligible)
+            pseudo = replace(rows, y=fitted + pseudo_residuals(rows.y - fitted, robustness))
+            ordinary, _ = _fit_finely(smoother, pseudo, fit.binned.layout)
+            reweighted = replace(rows, weights=rows.weights * robustness)
+            smoothness = ordinary.operator.smoothness
+            fit, curve = _fit_finely(smoother, reweighted, ordinary.binned.layout, smoothness)
+    warn_if_out_of_reach(smoother.df, ordinary.operator.df)
+    return LoneFit(fit, curve, Domain.of(smoother, fit.binned.layout), ordinary)
+
+
+def at_rows(curve: NodeCurve, rows: Scatter) -> Floats:
+    with threads():
+        parts = in_parallel(lambda part: curve(stacked(rows[part].x)), chunks(len(rows)))
+    return np.concatenate(parts)
+
+
+def warn_if_out_of_reach(wanted: float | None, reached: float) -> None:
+    # Smoothers with whole numbers of bins, knots or neighbours can only come near.
+    if wanted is not None and abs(reached - wanted) > max(0.5, 0.05 * wanted):
+        message = f"df={wanted:g} is out of reach for these data; the fit has df={reached:.3g}."
+        warn(message, SmoothnessWarning)
+
+
+def _fit_finely(
+    smoother: NodeSmoother, rows: Scatter, layout: Layout, smoothness: Any = None
+) -> tuple[NodeFit, NodeCurve]:
+    """Fit, and again on finer grids for as long as the fit asks for one."""
+    while True:
+        binned = Binned.of(rows, layout)
+        tuner = smoother.tuner(binned.nodes, binned.weights)
+        if smoothness is not None:
+            fit = NodeFit.of(binned, tuner.at(smoothness))
+        elif smoother.automatic:
+            fit = _choose(binned, tuner)
+        else:
+            fit = NodeFit.of(binned, smoother.fixed(tuner))
+        curve = fit.operator.curve(fit.response)
+        finer = None if binned.nodes.exact else layout.refined([(fit.operator, curve)], fit.scale)
+        if finer is None or len(finer.grid.points) <= len(binned.nodes):
+            return fit, curve
+        layout = finer
+
+
+def _choose(binned: Binned, tuner: Tuner) -> NodeFit:
+    """Alternate between the smoothness and the scale.
+
+    On a small sample the two can chase each other down to interpolation. So, unless the data are
+    all but noiseless, the scale never comes from a fit that uses more than half the rows' df.
+    """
+    n_rows = len(binned.rows)
+    response, scale = binned.means, _first_scale(binned)
+    half: NodeFit | None = None
+    for _ in range(_MOST_STEPS):
+        fit = NodeFit.of(binned, tuner.choose(response, scale))
+        estimate = fit.scale
+        if fit.df_resid < n_rows / 2:
+            half = half or NodeFit.of(binned, tuner.for_df(n_rows / 2 - 1))
+            if half.scale > _NEARLY_NOISELESS * binned.squares / n_rows:
+                estimate = half.scale
+            elif fit.df_resid < 1e-3:
+                break
+        if abs(estimate / scale - 1) < 1e-3 and (binned.nodes.exact or response is not binned.means):
+            break
+        response, scale = fit.response, estimate
+    return fit
+
+
+def _first_scale(binned: Binned) -> float:
+    """An estimate that needs no fit: from within the nodes, or else between adjacent ones."""
+    used = binned.per_weight > 0
+    n_rows, n_nodes = len(binned.rows), int(used.sum())
+    if n_rows >= 2 * n_nodes:
+        estimate = binned.rss(binned.means) / (n_rows - n_nodes)
+    else:
+        variances = binned.per_weight[used]
+        estimate = np.mean(np.diff(binned.means[used]) ** 2 / (variances[1:] + variances[:-1]))
+    return max(float(estimate), binned.least_scale)
