@@ -1,0 +1,23 @@
+"""Formulas and data frames: the only layer that knows either."""
+
+from gamkit.formula.binding import Environment, capture_environment
+from gamkit.formula.learning import learn
+from gamkit.formula.reading import as_columns, as_vector
+from gamkit.formula.response import ResponseRange
+from gamkit.formula.spec import Design, ModelSpec
+from gamkit.formula.terms import ParametricTerm, SmoothTerm
+from gamkit.formula.variables import Predictor
+
+__all__ = [
+    "Design",
+    "Environment",
+    "ModelSpec",
+    "ParametricTerm",
+    "Predictor",
+    "ResponseRange",
+    "SmoothTerm",
+    "as_columns",
+    "as_vector",
+    "capture_environment",
+    "learn",
+]

@@ -1,0 +1,225 @@
+"""One column of data, in the few forms that the rest of the layer has to handle."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gamkit.arrays import Floats, Indices, Mask
+from gamkit.errors import DataError
+
+Kind = Literal["number", "boolean", "date", "duration", "text", "category"]
+
+ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?\s*")
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_EPOCH = np.datetime64(0, "s")
+_DAY = np.timedelta64(1, "D")
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """The labels of some rows, looked up only when a message needs one."""
+
+    index: pd.Index
+    positions: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.index if self.positions is None else self.positions)
+
+    def __getitem__(self, row: int) -> Any:
+        position = row if self.positions is None else self.positions[row]
+        return self.index[position : position + 1].tolist()[0]
+
+
+@dataclass(frozen=True)
+class Column:
+    """Values of one kind, with what a message needs to point at one of them."""
+
+    name: str
+    rows: RowLabels
+    kind: Kind
+    values: NDArray[Any]
+    """float64 or int64, bool, datetime64 in UTC, timedelta64, or positions in `levels`."""
+    gaps: Mask | None = None
+    """Where values are missing, if any is."""
+    levels: tuple[Any, ...] = ()
+    ordered: bool = False
+    zone: str | None = None
+    maybe_infinite: bool = False
+
+    @property
+    def has_levels(self) -> bool:
+        return self.kind in ("text", "category")
+
+    def take(self, positions: Indices, rows: RowLabels) -> Column:
+        gaps = None if self.gaps is None else mask_or_none(self.gaps[positions])
+        return replace(self, rows=rows, values=self.values[positions], gaps=gaps)
+
+    def show(self, row: int) -> str:
+        """The value in a row, as a message prints it."""
+        if self.has_levels:
+            return brief(self.levels[self.values[row]])
+        value = self.values[row]
+        return str(value) if self.kind in ("date", "duration") else brief(value.tolist())
+
+    def error(self, where: Mask, reason: str) -> DataError:
+        """An error that shows the first of the offending values."""
+        row = first_row(where)
+        return DataError(f"{self.name} is {self.show(row)} in row {self.rows[row]!r}{reason}")
+
+    def level_error(self, level: int, reason: str) -> DataError:
+        return self.error(self.values == level, reason)
+
+    def floats(self) -> Floats:
+        """The values as float64: NaN where missing, and times in days."""
+        if self.has_levels:
+            return self.as_numbers().floats()
+        if self.kind in ("date", "duration"):
+            return np.asarray((self.values - _EPOCH if self.kind == "date" else self.values) / _DAY)
+        floats = self.values.astype(np.float64, copy=False)
+        return floats if self.gaps is None or floats is self.values else _blank(floats, self.gaps)
+
+    def finite_floats(self) -> Floats:
+        floats = self.floats()
+        if (self.maybe_infinite or self.has_levels) and np.isinf(floats).any():
+            raise self.error(np.isinf(floats), ", but it must be finite. Correct or drop that row.")
+        return floats
+
+    def series(self) -> pd.Series:
+        """The values as a formula's expression sees them."""
+        if self.ordered:
+            return pd.Series(pd.Categorical.from_codes(self.values, self.levels, ordered=True))
+        if self.has_levels:
+            return pd.Series(object_array((*self.levels, None))[self.values]).infer_objects()
+        if self.kind in ("number", "boolean") and self.gaps is not None:
+            return pd.Series(self.floats(), copy=True)
+        series = pd.Series(self.values, copy=True)
+        return series.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else series
+
+    def used_levels(self) -> Indices:
+        """The positions in `levels` that occur."""
+        present = self.values if self.gaps is None else self.values[~self.gaps]
+        return np.flatnonzero(np.bincount(present, minlength=len(self.levels)))
+
+    def as_levels(self) -> Column:
+        """The same column with each distinct value as a level."""
+        if self.has_levels:
+            return self
+        if self.values.ndim > 1:
+            raise DataError(f"{self.name} has several columns, so it cannot be a factor.")
+        codes, distinct = pd.factorize(self.values)
+        if self.gaps is not None:
+            codes[self.gaps] = -1
+        levels = pd.Index(distinct) if self.kind in ("date", "duration") else distinct
+        return Column(self.name, self.rows, "text", codes, self.gaps, tuple(levels.tolist()))
+
+    def as_numbers(self) -> Column:
+        """The same column as numbers. Text is read only if all of it is unambiguous."""
+        if self.kind == "date" and len(self.values):
+            raise self.error(np.ones(1, bool), ", a date, where a number is needed.")
+        if not self.has_levels:
+            return self
+        numbers = np.full(len(self.levels) + 1, np.nan)
+        for position in self.used_levels():
+            level = self.levels[position]
+            if not is_number(level):
+                raise self.level_error(
+                    position,
+                    ", which is not a number. Correct it or mark it as missing (see na_values=, "
+                    "decimal= and thousands= in read_csv). A factor goes in C(), re() or by=.",
+                )
+            numbers[position] = float(level)
+        return number_column(self.name, self.rows, numbers[self.values])
+
+    def as_dates(self) -> Column:
+        """The same column as dates. Text must be in the one unambiguous form, 2020-12-31."""
+        if self.kind == "date":
+            return self
+        labelled = self.as_levels()
+        dates = np.full(len(labelled.levels) + 1, "NaT", dtype="datetime64[us]")
+        zone = None
+        for position in labelled.used_levels():
+            date = _read_date(labelled.levels[position])
+            if date is None:
+                raise labelled.level_error(position, ", but a date such as 2020-12-31 is needed.")
+            dates[position], zone = date.to_datetime64(), date.tz and str(date.tz)
+        return Column(self.name, self.rows, "date", dates[labelled.values], self.gaps, zone=zone)
+
+    def as_quantity(self) -> Column:
+        """The same column as dates if it holds dates, otherwise as numbers."""
+        if not self.has_levels:
+            return self
+        first = self.used_levels()[:1]
+        is_date = any(_read_date(self.levels[position]) for position in first)
+        return self.as_dates() if is_date else self.as_numbers()
+
+
+def number_column(name: str, rows: RowLabels, values: Floats) -> Column:
+    """Wrap float64 values. Clean ones, the usual case, cost a single sum."""
+    with np.errstate(all="ignore"):
+        if np.isfinite(values.sum()):
+            return Column(name, rows, "number", values)
+    gaps = np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
+    infinite = bool(np.isinf(values).any())
+    return Column(name, rows, "number", values, mask_or_none(gaps), maybe_infinite=infinite)
+
+
+def dates_from_days(days: Floats) -> NDArray[np.datetime64]:
+    """Undo `Column.floats` for dates, to the ten microseconds that float64 days resolve."""
+    return np.asarray(np.round(days * _MICROSECONDS_A_DAY, -1).astype("datetime64[us]"))
+
+
+def is_number(value: object) -> bool:
+    if isinstance(value, str):
+        return _NUMBER.fullmatch(value) is not None
+    return hasattr(value, "__float__")
+
+
+def mask_or_none(mask: Mask) -> Mask | None:
+    return mask if mask.any() else None
+
+
+def first_row(where: Mask) -> int:
+    return int(np.argmax(where if where.ndim == 1 else where.any(axis=1)))
+
+
+def object_array(items: tuple[Any, ...]) -> NDArray[np.object_]:
+    """A vector of the items, even if they are tuples."""
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def spread_rows(length: int, count: int) -> Indices:
+    """Up to `count` positions, spread by the golden ratio so that no cycle in the data aliases."""
+    if length <= count:
+        return np.arange(length)
+    return (np.arange(count) * 0.6180339887498949 % 1 * length).astype(np.intp)
+
+
+def brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def listing(values: tuple[Any, ...]) -> str:
+    return ", ".join(map(brief, values[:12])) + (", ..." if len(values) > 12 else "")
+
+
+def _blank(floats: Floats, gaps: Mask) -> Floats:
+    floats[gaps] = np.nan
+    return floats
+
+
+def _read_date(value: object) -> pd.Timestamp | None:
+    is_iso = isinstance(value, str) and ISO_DATE.fullmatch(value)
+    if not (is_iso or hasattr(value, "toordinal")):
+        return None
+    try:
+        return pd.Timestamp(value)
+    except ValueError:
+        return None

@@ -1,0 +1,177 @@
+"""An expression that stands alone: its code, the columns it reads and the constants it uses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from types import CodeType
+from typing import Any, Protocol
+
+import numpy as np
+
+from gamkit.errors import DataError, FormulaError, GamError, blaming
+from gamkit.formula.columns import Column, Kind, RowLabels, first_row
+from gamkit.formula.levels import check_not_numbers, number_levels
+from gamkit.formula.reading import read_column
+from gamkit.formula.transforms import TRANSFORMS
+from gamkit.formula.vetting import Holds, holds, is_plain
+
+_FUNCTIONS = {"np": np} | {name: transform.replay for name, transform in TRANSFORMS.items()}
+_ABOUT_GAPS = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|isfinite|nan_to_num)\(")
+
+
+class Columns(Protocol):
+    rows: RowLabels
+
+    def __getitem__(self, name: str) -> Column: ...
+
+
+@dataclass(frozen=True)
+class Input:
+    """A data column as it was in training, so that new data can be brought to the same form."""
+
+    column: str
+    kind: Kind
+    order: tuple[Any, ...] = ()
+    """The levels of an ordered categorical, on which comparisons depend."""
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, column: Column) -> Input:
+        return cls(column.name, column.kind, column.levels if column.ordered else (), column.zone)
+
+    def conform(self, column: Column) -> Column:
+        if self.kind == "date":
+            dates = column.as_dates()
+            if (dates.zone is None) != (self.zone is None) and len(dates.values):
+                had = f"the time zone {self.zone}" if self.zone else "no time zone"
+                raise DataError(f"{self.column} had {had} in training, and must have here too.")
+            return replace(dates, zone=self.zone)
+        if self.kind not in ("text", "category"):
+            return column.as_numbers()
+        column = column.as_levels()
+        if not self.order:
+            return replace(column, ordered=False)
+        numbers = {level: number for number, level in enumerate(self.order)}
+        return replace(
+            column, values=number_levels(column, numbers), levels=self.order, ordered=True
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """Python code in which each free name is a key of `inputs` or `constants`, `np` or a transform."""
+
+    text: str
+    """What the user typed."""
+    code: str
+    inputs: dict[str, Input] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_bare(self) -> bool:
+        return self.code in self.inputs
+
+    @property
+    def name(self) -> str:
+        is_only_a_column = self.is_bare and not self.text.startswith("I(")
+        return self.inputs[self.code].column if is_only_a_column else self.text
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(each.column for each in self.inputs.values())
+
+    @property
+    def is_basis(self) -> bool:
+        transform = TRANSFORMS.get(self.code.partition("(")[0])
+        return transform is not None and transform.is_basis
+
+    @cached_property
+    def handles_gaps(self) -> bool:
+        """Whether it tests for or fills missing values, and so should be shown them."""
+        return _ABOUT_GAPS.search(self.text) is not None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        names = {name: holds(constant) for name, constant in self.constants.items()}
+        for name, each in self.inputs.items():
+            is_text = each.kind in ("text", "category")
+            names[name] = Holds.TEXT_COLUMN if is_text else Holds.NUMBER_COLUMN
+        return is_plain(self.code, names)
+
+    def evaluate(self, data: Columns) -> Column:
+        """The value in each row."""
+        if self.is_bare:
+            source = self.inputs[self.code]
+            column = data[source.column]
+            return source.conform(column) if source.kind == "date" else column
+        if not len(data.rows):
+            return Column(self.text, data.rows, "number", np.empty(0))
+        result = self.run(data)
+        if not hasattr(result, "__len__") and len(data.rows) > 1:
+            raise FormulaError(f"{self.text} gives one value, where each row needs its own.")
+        column = read_column(result, self.text, data.rows)
+        if column.kind == "number" and (column.maybe_infinite or column.gaps is not None):
+            self._check_defined(column, data)
+        return column
+
+    def run(self, data: Columns) -> Any:
+        """Whatever the code gives, with any failure turned into a `GamError`."""
+        namespace = _FUNCTIONS | self.constants
+        for name, each in self.inputs.items():
+            namespace[name] = self._operand(each.conform(data[each.column]))
+        try:
+            with explaining(self.text):
+                return eval(_compiled(self.code), namespace)
+        except GamError:
+            for name in self.columns:
+                check_not_numbers(data[name], strict=True)
+            raise
+
+    def _operand(self, column: Column) -> Any:
+        if column.kind == "number" and "*" in self.code and not self.keeps_integers:
+            column = replace(column, values=column.floats())
+        if column.values.ndim > 1 or (self.is_plain and column.kind in ("number", "boolean")):
+            return column.values if column.gaps is None else column.floats()
+        return column.series()
+
+    @property
+    def keeps_integers(self) -> bool:
+        """Products and powers of integers overflow silently, so only indexing keeps them."""
+        return "[" in self.code
+
+    def _check_defined(self, result: Column, data: Columns) -> None:
+        """Arithmetic that fails, such as log(−1), is an error and not a missing value."""
+        may_give_gaps = self.handles_gaps or "nan" in self.text or not self.is_plain
+        undefined = np.isinf(result.values) if may_give_gaps else ~np.isfinite(result.values)
+        if undefined.any():
+            row = first_row(undefined)
+            given = " and ".join(f"{name} is {data[name].show(row)}" for name in self.columns)
+            raise DataError(
+                f"{self.text} is not a finite number in row {data.rows[row]!r}, where {given}. "
+                "Change the expression, or drop such rows."
+            )
+
+
+@contextmanager
+def explaining(text: str) -> Iterator[None]:
+    """Run code from a formula, which may raise anything, on behalf of the term `text`."""
+    try:
+        with blaming(text), np.errstate(all="ignore"):
+            yield
+    except GamError:
+        raise
+    except Exception as error:
+        raise FormulaError(f"{text} cannot be evaluated: {error}") from error
+
+
+def needed_columns(expressions: Mapping[str, Expression]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for each in expressions.values() for name in each.columns))
+
+
+@lru_cache(maxsize=1024)
+def _compiled(code: str) -> CodeType:
+    return compile(code, "<formula>", "eval")

@@ -1,0 +1,202 @@
+"""Learn a formula from training data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gamkit.errors import DataError, FormulaError, LimitError, blaming
+from gamkit.formula.binding import Environment
+from gamkit.formula.coding import Factor, code_terms
+from gamkit.formula.columns import Column, brief
+from gamkit.formula.expressions import explaining, needed_columns
+from gamkit.formula.levels import check_not_numbers, check_spelling, find_levels
+from gamkit.formula.limits import MAX_COLUMNS
+from gamkit.formula.parsing import SMOOTH_KINDS, ProductSyntax, SmoothSyntax, Source
+from gamkit.formula.planning import Plan, make_plan
+from gamkit.formula.response import Response, ResponseRange, check_range, describe_response
+from gamkit.formula.selection import Selection, check_policy, read_weights, select
+from gamkit.formula.spec import Design, ModelSpec
+from gamkit.formula.tables import Table
+from gamkit.formula.terms import SmoothTerm
+from gamkit.formula.variables import Variable, joint_column
+
+_IDENTIFIER_ROWS = 20
+"""From this many rows on, a factor with a level for every row is taken for an identifier."""
+
+
+def learn(
+    formula: str,
+    data: Any,
+    *,
+    environment: Environment,
+    weights: Any = None,
+    missing: str = "warn",
+    binomial: bool = False,
+    response_range: ResponseRange | None = None,
+) -> tuple[ModelSpec, Design]:
+    """Learn a formula's levels and transforms from the usable rows, and build their design.
+
+    Parameters
+    ----------
+    environment
+        The caller's variables, from `capture_environment`.
+    weights
+        A column's name, an array, or a Series, which is matched by label.
+    missing
+        "warn", "drop" or "raise".
+    binomial
+        Whether the response may be a two-level factor, or successes + failures.
+    response_range
+        The values that the response may take.
+    """
+    check_policy(missing)
+    table = Table(data)
+    plan = make_plan(formula, table, environment, binomial)
+    if not len(table):
+        raise DataError(f"The data have no rows of {', '.join(needed_columns(plan.expressions))}.")
+    selection = select(
+        table, plan.expressions, read_weights(table, weights), plan.counts, plan.learn
+    )
+    if missing == "raise":
+        selection.gaps.report(missing)
+    result = conclude(plan, selection, weights, missing, response_range)
+    selection.gaps.report(missing)
+    return result
+
+
+def conclude(
+    plan: Plan, selection: Selection, weights: Any, missing: str, allowed: ResponseRange | None
+) -> tuple[ModelSpec, Design]:
+    """Describe each term from rows that hold every level and every extreme."""
+    syntax, learner = plan.syntax, _Learner(plan, selection)
+    given = learner.given_levels(syntax.response[0])
+    variables, event = describe_response(syntax.response, selection, plan.binomial, given)
+    response = Response(variables, weights if isinstance(weights, str) else None, missing)
+    products = [term for term in syntax.terms if isinstance(term, ProductSyntax)]
+    sources = {source.label: source for product in products for source in product.sources}
+    factors = {label: learner.factor(source) for label, source in sources.items()}
+    names, coded = code_terms(products, factors, syntax.has_intercept, selection)
+    spec = ModelSpec(
+        plan.formula,
+        " + ".join(variable.predictor.name for variable in variables),
+        event,
+        syntax.has_intercept,
+        names,
+        tuple(
+            learner.smooth(term) if isinstance(term, SmoothSyntax) else coded[term.label]
+            for term in syntax.terms
+        ),
+        {source.label: learner.offset(source) for source in syntax.offsets},
+        response,
+    )
+    design = spec.design_with_response(selection, response)
+    if allowed is not None and design.rows.response is not None:
+        check_range(selection.values[syntax.response[0].text], design.rows.response, allowed)
+    return spec, design
+
+
+class _Learner:
+    """Decides, from its values and its place in the formula, what each source is."""
+
+    def __init__(self, plan: Plan, selection: Selection) -> None:
+        self.plan, self.rows = plan, selection.rows
+        self.expressions, self.values = selection.expressions, selection.values
+
+    def factor(self, source: Source) -> Factor:
+        variable = self._as_it_is(source, self.given_levels(source))
+        if variable.levels is not None and len(variable.levels) < 2:
+            raise DataError(
+                f"{source.label} is {brief(variable.levels[0])} in every row that is used, so it "
+                "has no effect to estimate. Remove it from the formula."
+            )
+        return Factor(source.label, variable, self.plan.setting(source.contrast, self.rows))
+
+    def offset(self, source: Source) -> Variable:
+        with blaming(source.label):
+            _check_single(self.values[source.text].as_numbers())
+        return Variable((self.expressions[source.text],))
+
+    def smooth(self, term: SmoothSyntax) -> SmoothTerm:
+        with blaming(term.label):
+            options = {name: self.plan.setting(text, self.rows) for name, text in term.options}
+            kind = options.pop("kind", SMOOTH_KINDS[term.function])
+            if any(each and each.contrast for each in (*term.arguments, term.by)):
+                raise FormulaError("contrasts do not apply inside a smooth term.")
+            if isinstance(kind, str) and kind == "re":
+                arguments: tuple[Variable, ...] = (self._groups(term.arguments),)
+            else:
+                arguments = tuple(map(self._smoothed, term.arguments))
+            by = None if term.by is None else self._by(term.by)
+        return SmoothTerm(term.label, kind, options, arguments, by)
+
+    def given_levels(self, source: Source) -> tuple[Any, ...] | None:
+        given = self.plan.setting(source.levels, self.rows)
+        if given is None:
+            return None
+        with explaining(source.label):
+            levels = tuple(given.tolist() if hasattr(given, "tolist") else given)
+            if not levels or len(set(levels)) < len(levels):
+                raise FormulaError("levels= must list each level once.")
+        return levels
+
+    def _as_it_is(self, source: Source, given: tuple[Any, ...] | None = None) -> Variable:
+        """A factor if it is text, categorical, boolean or in `C()`, and otherwise numeric."""
+        column, expression = self.values[source.text], self.expressions[source.text]
+        if not (source.is_factor or column.has_levels or column.kind == "boolean"):
+            width = column.values.shape[1] if column.values.ndim > 1 else 1
+            return Variable((expression,), is_date=column.kind == "date", width=width)
+        is_guess = column.kind == "text" and not source.is_factor
+        if is_guess:
+            check_not_numbers(column)
+        levels = given or find_levels(column)
+        if len(levels) > MAX_COLUMNS or len(levels) == len(self.rows) >= _IDENTIFIER_ROWS:
+            raise LimitError(
+                f"{source.label} has {len(levels):,} levels. A factor may have up to "
+                f"{MAX_COLUMNS:,}, and not one for every row. Leave an identifier out, or write "
+                f"re({source.text}) for random intercepts."
+            )
+        check_spelling(column.name, levels, case=is_guess)
+        return Variable((expression,), levels)
+
+    def _by(self, source: Source) -> Variable:
+        column = self.values[source.text]
+        _check_single(column)
+        given = self.given_levels(source)
+        if given:
+            absent = set(given).difference(find_levels(column))
+            given = tuple(level for level in given if level not in absent)
+        return self._as_it_is(source, given)
+
+    def _smoothed(self, source: Source) -> Variable:
+        if source.is_factor:
+            raise FormulaError(f"a factor cannot be smoothed. Use by= or re({source.text}).")
+        column = self.values[source.text].as_quantity()
+        _check_single(column)
+        values = column.values
+        if values[0] == values[-1] and (values == values[0]).all():
+            raise DataError(f"{column.name} is always {column.show(0)}, so it cannot be smoothed.")
+        return Variable((self.expressions[source.text],), is_date=column.kind == "date")
+
+    def _groups(self, sources: tuple[Source, ...]) -> Variable:
+        if any(source.levels for source in sources):
+            raise FormulaError("levels= does not apply to random intercepts.")
+        expressions = tuple(self.expressions[source.text] for source in sources)
+        column = joint_column(expressions, self.values)
+        levels = find_levels(column)
+        for part in (self.values[source.text] for source in sources):
+            if part.has_levels:
+                check_spelling(
+                    part.name, levels if part is column else find_levels(part), case=False
+                )
+            elif part.maybe_infinite:
+                part.finite_floats()
+        if len(levels) < 2:
+            raise DataError(f"{column.name} is always {brief(levels[0])}, so there are no groups.")
+        return Variable(expressions, levels)
+
+
+def _check_single(column: Column) -> None:
+    if column.values.ndim > 1:
+        raise FormulaError(
+            f"{column.name} has {column.values.shape[1]} columns, but must have one."
+        )

@@ -1,0 +1,254 @@
+"""Read a formula's text into its response and terms. Nothing is evaluated here."""
+
+from __future__ import annotations
+
+import ast
+import math
+import tokenize
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from patsy import PatsyError
+from patsy.desc import Evaluator
+from patsy.parse_formula import parse_formula
+
+from gamkit.errors import FormulaError, LimitError, unknown
+from gamkit.formula.limits import MAX_FORMULA_LENGTH, MAX_INTERACTION_ORDER, MAX_TERMS
+
+SMOOTH_KINDS = {"s": "spline", "lo": "loess", "re": "re"}
+WHOLE_TERM_FUNCTIONS = (*SMOOTH_KINDS, "offset")
+
+_QUOTING = 'Write a column whose name is not a Python identifier as Q("its name").'
+_CARET = "^ is not a power in Python. Write I(x**2) for a square, (a + b)**2 for interactions."
+
+
+@dataclass(frozen=True)
+class Source:
+    """An expression that gives a value per row, taken out of its `C()` if it is in one."""
+
+    text: str
+    label: str
+    """The whole factor, as patsy spells it in column names."""
+    is_factor: bool = False
+    contrast: str | None = None
+    levels: str | None = None
+
+
+@dataclass(frozen=True)
+class ProductSyntax:
+    """A parametric term: a product of factors."""
+
+    label: str
+    sources: tuple[Source, ...]
+
+
+@dataclass(frozen=True)
+class SmoothSyntax:
+    label: str
+    function: str
+    arguments: tuple[Source, ...]
+    by: Source | None
+    options: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Syntax:
+    response: tuple[Source, ...]
+    has_intercept: bool
+    terms: tuple[ProductSyntax | SmoothSyntax, ...]
+    offsets: tuple[Source, ...]
+
+
+def parse(formula: str) -> Syntax:
+    if not isinstance(formula, str):
+        raise FormulaError(f"The formula must be text such as 'y ~ s(x)', not {type(formula)}.")
+    if len(formula) > MAX_FORMULA_LENGTH:
+        raise LimitError(f"A formula may have at most {MAX_FORMULA_LENGTH:,} characters.")
+    try:
+        return _parse(formula)
+    except PatsyError as error:
+        raise FormulaError(f"The formula cannot be read: {error}\n{_hint(formula)}") from None
+    except (LimitError, FormulaError):
+        raise
+    # patsy's tokenizer lets all of these through on malformed text.
+    except (SyntaxError, tokenize.TokenError, AssertionError, ValueError, RecursionError):
+        raise FormulaError(f"The formula {formula!r} cannot be read. {_hint(formula)}") from None
+
+
+def _hint(text: str) -> str:
+    if "^" in text:
+        return _CARET
+    if text.strip() == ".":
+        return "A dot does not stand for the other columns: name each of them."
+    return _QUOTING
+
+
+@lru_cache(maxsize=256)
+def _parse(formula: str) -> Syntax:
+    tree = parse_formula(formula)
+    if len(tree.args) != 2:
+        raise FormulaError(f"The formula {formula!r} has no response. Write it as 'y ~ s(x)'.")
+    response = tuple(_source(text.strip(), text.strip()) for text in _summands(tree.args[0]))
+    description = _Algebra().expand(tree)
+    terms: list[ProductSyntax | SmoothSyntax] = []
+    offsets = []
+    for term in description.rhs_termlist:
+        typed = [factor.origin.relevant_code() for factor in term.factors]
+        functions = [_called_name(_python(text)) for text in typed]
+        if len(typed) > 1:
+            _check_interaction(typed, functions)
+        if functions == ["offset"]:
+            offsets.append(_offset(typed[0]))
+        elif functions and functions[0] in SMOOTH_KINDS:
+            terms.append(_smooth(typed[0], functions[0]))
+        elif functions:
+            labels = (factor.name() for factor in term.factors)
+            terms.append(ProductSyntax(term.name(), tuple(map(_source, typed, labels))))
+    has_intercept = any(not term.factors for term in description.rhs_termlist)
+    if not (terms or has_intercept or offsets):
+        raise FormulaError(f"The formula {formula!r} has no terms.")
+    return Syntax(response, has_intercept, tuple(terms), tuple(offsets))
+
+
+class _Algebra(Evaluator):  # type: ignore[misc]
+    """patsy's term algebra, run from the leaves up: long sums then need no deep recursion."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._results: dict[int, Any] = {}
+
+    def expand(self, tree: Any) -> Any:
+        nodes = [tree]
+        for node in nodes:
+            nodes.extend(child for child in node.args if child.args)
+        for node in reversed(nodes):
+            if node.type in ("*", ":", "**"):
+                self._check_product(node)
+            self._results[id(node)] = self.eval(node, require_evalexpr=node is not tree)
+            if len(getattr(self._results[id(node)], "terms", ())) > MAX_TERMS:
+                raise LimitError(f"A formula may have at most {MAX_TERMS:,} terms.")
+        return self._results[id(tree)]
+
+    def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
+        return self._results.get(id(tree)) or super().eval(tree, require_evalexpr)
+
+    def _check_product(self, node: Any) -> None:
+        left, right = node.args
+        count = len(self.eval(left).terms)
+        text = node.origin.relevant_code()
+        if node.type != "**":
+            work = count * len(self.eval(right).terms)
+        elif count == 1:
+            raise FormulaError(f"In a formula, {text} is only an interaction. Write I({text}).")
+        else:
+            power = right.token.extra if right.type == "NUMBER" else "1"
+            work = count ** min(int(power) if power.isdecimal() else 1, count)
+        if work > 50 * MAX_TERMS:
+            raise LimitError(f"{text} expands to too many terms; the limit is {MAX_TERMS:,}.")
+
+
+def _summands(node: Any) -> list[str]:
+    if node.type == "+":
+        return [text for child in node.args for text in _summands(child)]
+    text: str = node.origin.relevant_code()
+    if node.type != "PYTHON_EXPR":
+        raise FormulaError(f"To do arithmetic in the response, write I({text}).")
+    return [text]
+
+
+def _python(text: str) -> ast.expr:
+    try:
+        tree = ast.parse(text, mode="eval").body
+    except SyntaxError:
+        raise FormulaError(f"{text!r} is not a Python expression. {_hint(text)}") from None
+    for node in ast.walk(tree):
+        match node:
+            case ast.BinOp(op=ast.BitXor()):
+                raise FormulaError(f"{text}: {_CARET}")
+            case ast.BinOp(left=ast.Constant(), op=ast.BitOr(), right=group):
+                raise FormulaError(f"{text}: write random intercepts as re({ast.unparse(group)}).")
+            case ast.BinOp(op=ast.Pow()) if _literal_size(node) == math.inf:
+                raise FormulaError(f"{text} holds a number that is too large.")
+    return tree
+
+
+def _literal_size(node: ast.expr) -> float:
+    """The size of a power of literals, found without Python's unbounded integers."""
+    try:
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return float(number)
+            case ast.BinOp(left=left, op=ast.Pow(), right=right):
+                return math.pow(_literal_size(left), _literal_size(right))
+    except OverflowError:
+        return math.inf
+    return 1.0
+
+
+def _called_name(node: ast.expr) -> str:
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+
+
+def _arguments(text: str) -> tuple[list[str], dict[str, str]]:
+    """The text of a call's positional and keyword arguments."""
+    call = _python(text)
+    assert isinstance(call, ast.Call)
+    names = [keyword.arg for keyword in call.keywords]
+    if None in names or any(isinstance(argument, ast.Starred) for argument in call.args):
+        raise FormulaError(f"{text}: write the arguments out; * and ** cannot unpack them here.")
+    if len(set(names)) < len(names):
+        raise FormulaError(f"{text} repeats a keyword.")
+
+    def typed(node: ast.expr) -> str:
+        return str(ast.get_source_segment(text, node))
+
+    return [*map(typed, call.args)], {str(each.arg): typed(each.value) for each in call.keywords}
+
+
+def _source(text: str, label: str) -> Source:
+    if _called_name(_python(text)) != "C":
+        return Source(text, label)
+    positional, keywords = _arguments(text)
+    names = ("data", "contrast", "levels")
+    for keyword in keywords:
+        if keyword not in names:
+            raise FormulaError(f"{text}: {unknown('option', keyword, names)}")
+    given = dict(zip(names, positional, strict=False)) | keywords
+    if "data" not in given or len(given) != len(positional) + len(keywords):
+        raise FormulaError(f"{text}: write C(column, contrast, levels=[...]).")
+    return Source(given["data"], label, True, given.get("contrast"), given.get("levels"))
+
+
+def _offset(label: str) -> Source:
+    positional, keywords = _arguments(label)
+    if len(positional) != 1 or keywords:
+        raise FormulaError(f"{label}: offset() takes one expression, as in offset(np.log(t)).")
+    return Source(positional[0], label)
+
+
+def _smooth(label: str, function: str) -> SmoothSyntax:
+    positional, options = _arguments(label)
+    if not positional:
+        raise FormulaError(f"{label} needs a column, as in {function}(x).")
+    if function != "s" and "kind" in options:
+        raise FormulaError(f"{label}: only s() takes kind=.")
+    by = options.pop("by", "None")
+    arguments = tuple(_source(text, text) for text in positional)
+    return SmoothSyntax(
+        label, function, arguments, None if by == "None" else _source(by, by), (*options.items(),)
+    )
+
+
+def _check_interaction(typed: list[str], functions: list[str]) -> None:
+    label = ":".join(typed)
+    if len(typed) > MAX_INTERACTION_ORDER:
+        raise LimitError(f"{label}: at most {MAX_INTERACTION_ORDER} factors may interact.")
+    for text, function in zip(typed, functions, strict=True):
+        if function == "offset":
+            raise FormulaError(f"{label}: an offset cannot be part of an interaction.")
+        if function in SMOOTH_KINDS:
+            plain = (t for t, f in zip(typed, functions, strict=True) if f not in SMOOTH_KINDS)
+            other = next(plain, None)
+            advice = f"{text[:-1]}, by={other})" if other else "s(x, z) for a surface"
+            raise FormulaError(f"{label}: a smooth term cannot be multiplied. Write {advice}.")

@@ -1,0 +1,200 @@
+"""Turn any array-like, of any dtype, into a `Column`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gamkit.arrays import Floats, Indices
+from gamkit.errors import DataError
+from gamkit.formula.columns import Column, Kind, RowLabels, mask_or_none, number_column
+
+_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_OBJECT_DTYPES = {
+    "integer": "Int64",
+    "floating": "Float64",
+    "mixed-integer-float": "Float64",
+    "decimal": "Float64",
+    "boolean": "boolean",
+}
+
+
+def read_column(values: Any, name: str, rows: RowLabels | None = None) -> Column:
+    """Normalise `values` into arrays that later edits of the original cannot reach."""
+    try:
+        column = _read(values, name, rows)
+    except DataError:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{name} cannot be read as numbers, dates or levels: {error}") from None
+    if len(column.values) != len(column.rows):
+        raise DataError(
+            f"{name} has {len(column.values):,} values, but there are {len(column.rows):,} rows."
+        )
+    return column
+
+
+def as_vector(values: Any, name: str) -> Floats:
+    """Read an array-like as a vector of finite floats. Dates become days since 1970."""
+    first, *others = as_columns(values, name)
+    if others:
+        raise DataError(f"{name} must be one column, but it has {len(others) + 1}.")
+    return first
+
+
+def as_columns(values: Any, name: str = "x") -> tuple[Floats, ...]:
+    """Read an array-like of shape (n,) or (n, d) as d vectors of finite floats."""
+    if isinstance(values, pd.DataFrame) and values.shape[1]:
+        return tuple(as_vector(series, str(label)) for label, series in values.items())
+    column = read_column(values, name).as_quantity()
+    if column.gaps is not None:
+        row = column.rows[int(np.argmax(column.gaps))]
+        raise DataError(f"{name} is missing in row {row!r}. Drop the incomplete rows first.")
+    floats = column.finite_floats()
+    return (floats,) if floats.ndim == 1 else tuple(np.ascontiguousarray(floats.T))
+
+
+def _read(values: Any, name: str, rows: RowLabels | None) -> Column:
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        values = pd.Series(values, copy=True)
+    if isinstance(values, pd.Series):
+        return _read_series(values, name, RowLabels(values.index) if rows is None else rows)
+    library = type(values).__module__.partition(".")[0]
+    if library in ("polars", "pyarrow", "narwhals") and not hasattr(values, "columns"):
+        return _read_arrow_like(values, name, _numbered(values, rows))
+    array = _as_array(values)
+    rows = _numbered(array, rows)
+    if array.ndim > 2 or array.shape[1:] == (0,):
+        raise DataError(f"{name} must be a vector or a matrix, but its shape is {array.shape}.")
+    if array.ndim == 2:
+        return number_column(name, rows, array.astype(np.float64))
+    if array.dtype.kind in "fiub":
+        return _read_numbers(array.copy(), name, rows)
+    return _read_series(pd.Series(array, copy=True), name, rows)
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), None, values.data)
+    array = np.asarray(values)
+    if array.dtype.kind in "US":  # NumPy would turn the NaN of ["a", nan] into text.
+        array = np.asarray(values, dtype=object)
+    array = np.atleast_1d(array)
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _numbered(values: Any, rows: RowLabels | None) -> RowLabels:
+    return RowLabels(pd.RangeIndex(len(values))) if rows is None else rows
+
+
+def _read_numbers(array: NDArray[Any], name: str, rows: RowLabels) -> Column:
+    if array.dtype.kind == "b":
+        return Column(name, rows, "boolean", array)
+    if array.dtype.kind == "f" or (array.dtype == np.uint64 and array.max(initial=0) >= 2**63):
+        return number_column(name, rows, np.ascontiguousarray(array, dtype=np.float64))
+    return Column(name, rows, "number", array.astype(np.int64, copy=False))
+
+
+def _read_series(series: pd.Series, name: str, rows: RowLabels) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return _read_numbers(_snapshot(series), name, rows)
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = series.array.codes.astype(np.intp)
+        column = _levels_column(name, rows, "category", codes, dtype.categories.tolist())
+        return replace(column, ordered=bool(dtype.ordered))
+    if isinstance(dtype, pd.PeriodDtype):
+        return _read_dates(series.dt.to_timestamp(), name, rows)
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        return _read_arrow_like(series.array.__arrow_array__(), name, rows)
+    if dtype.kind == "f":
+        return number_column(name, rows, series.to_numpy(np.float64, True, na_value=np.nan))
+    if dtype.kind in "iub":
+        filled = series.to_numpy(bool if dtype.kind == "b" else np.int64, True, na_value=False)
+        gaps = mask_or_none(series.isna().to_numpy())
+        return replace(_read_numbers(filled, name, rows), gaps=gaps)
+    if dtype.kind == "M":
+        return _read_dates(series, name, rows)
+    if dtype.kind == "m":
+        lengths = series.astype("timedelta64[ns]").to_numpy(copy=True)
+        return Column(name, rows, "duration", lengths, mask_or_none(np.isnat(lengths)))
+    if dtype.kind == "c":
+        raise DataError(f"{name} holds complex numbers, which cannot be modelled.")
+    return _read_objects(series, name, rows)
+
+
+def _read_objects(series: pd.Series, name: str, rows: RowLabels) -> Column:
+    codes, distinct = pd.factorize(series.array)
+    if not len(distinct):
+        return number_column(name, rows, np.full(len(series), np.nan))
+    levels = distinct.tolist()
+    held = pd.api.types.infer_dtype(levels)
+    if held in _OBJECT_DTYPES:
+        numbers = pd.array(levels, dtype=_OBJECT_DTYPES[held]).take(codes, allow_fill=True)
+        return _read_series(pd.Series(numbers), name, rows)
+    column = _levels_column(name, rows, "text", codes, levels)
+    return column.as_dates() if held in ("date", "datetime") else column
+
+
+def _read_dates(series: pd.Series, name: str, rows: RowLabels) -> Column:
+    dates = pd.DatetimeIndex(series)
+    zone = None if dates.tz is None else str(dates.tz)
+    values = (dates.tz_convert(None) if zone else dates).to_numpy(copy=True)
+    return Column(name, rows, "date", values, mask_or_none(np.isnat(values)), zone=zone)
+
+
+def _read_arrow_like(native: Any, name: str, rows: RowLabels) -> Column:
+    """Read a Polars or Arrow column. Their buffers are immutable, so floats are not copied."""
+    import narwhals as nw
+
+    series = nw.from_native(native, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return _read_series(native.to_pandas(), name, rows)
+    dtype = series.dtype
+    if dtype.is_float() or dtype.is_decimal():
+        return _read_numbers(series.cast(nw.Float64).to_numpy(), name, rows)
+    if dtype.is_integer() or dtype == nw.Boolean:
+        filled = series.fill_null(0 if dtype.is_integer() else False).to_numpy()
+        gaps = series.is_null().to_numpy() if series.null_count() else None
+        return replace(_read_numbers(filled, name, rows), gaps=gaps)
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+        column = _read_series(pd.Series(series.to_numpy()), name, rows)
+        return replace(column, zone=getattr(dtype, "time_zone", None))
+    if dtype != nw.String and series.implementation.is_pyarrow():
+        return _read_series(series.to_native().to_pandas(), name, rows)
+    text = series.cast(nw.String).fill_null("")
+    levels = sorted(text.unique().to_list())
+    if isinstance(dtype, nw.Enum):
+        levels = list(dict.fromkeys((*dtype.categories, "")))
+    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int64)
+    kind: Kind = "text" if dtype == nw.String else "category"
+    return _levels_column(name, rows, kind, codes.to_numpy(), levels)
+
+
+def _levels_column(
+    name: str, rows: RowLabels, kind: Kind, codes: Indices, levels: list[Any]
+) -> Column:
+    """Blank text is missing, as it would be had `read_csv` read it."""
+    blank = [i for i, level in enumerate(levels) if isinstance(level, str) and not level.strip()]
+    if blank:
+        codes = np.where(np.isin(codes, blank), -1, codes)
+    return Column(name, rows, kind, codes, mask_or_none(codes < 0), tuple(levels))
+
+
+class _Pin:
+    """Lends out a Series' memory and keeps the Series alive for as long as it is in use.
+
+    While a second Series refers to some memory, pandas copies it before any write.
+    """
+
+    def __init__(self, series: pd.Series) -> None:
+        self.series = series.copy(deep=False)
+        self.__array_interface__ = series.to_numpy().__array_interface__
+
+
+def _snapshot(series: pd.Series) -> NDArray[Any]:
+    return np.asarray(_Pin(series)) if _COPY_ON_WRITE else np.array(series)

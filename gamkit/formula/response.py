@@ -1,0 +1,115 @@
+"""The response: numbers, a two-level factor, or successes and failures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gamkit.arrays import Floats, Mask
+from gamkit.errors import DataError
+from gamkit.formula.columns import Column, listing
+from gamkit.formula.levels import check_not_numbers, check_spelling, find_levels
+from gamkit.formula.parsing import Source
+from gamkit.formula.selection import Selection
+from gamkit.formula.variables import Variable
+
+
+class ResponseRange(Protocol):
+    """The values that a family's response can take."""
+
+    @property
+    def requirement(self) -> str: ...
+
+    def valid(self, y: Floats, /) -> Mask: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """How to read the response and the weights from training rows."""
+
+    variables: tuple[Variable, ...]
+    """One, or the successes and the failures."""
+    weights: str | None
+    """The column of prior weights, if they came from one."""
+    missing: str
+
+    @property
+    def counts(self) -> tuple[str, ...]:
+        """The text of the successes and of the failures, if the response is those."""
+        texts = tuple(variable.expressions[0].text for variable in self.variables)
+        return texts if len(texts) == 2 else ()
+
+    def read(self, selection: Selection) -> tuple[Floats, Floats | None]:
+        """The response and the weights."""
+        encoded = [variable.read(selection.values) for variable in self.variables]
+        if not self.counts:
+            return np.ascontiguousarray(encoded[0], dtype=np.float64), selection.weights
+        for text, count in zip(self.counts, encoded, strict=True):
+            if (count < 0).any():
+                raise selection.values[text].error(count < 0, ", but a count cannot be negative.")
+        trials = encoded[0] + encoded[1]
+        weights = trials if selection.weights is None else trials * selection.weights
+        return encoded[0] / trials, weights
+
+
+def describe_response(
+    sources: Sequence[Source], selection: Selection, binomial: bool, levels: Sequence[object] | None
+) -> tuple[tuple[Variable, ...], str | None]:
+    """The response's variables, and the text that names a binomial event."""
+    expressions = [selection.expressions[source.text] for source in sources]
+    columns = [selection.values[source.text] for source in sources]
+    for column in columns:
+        if column.values.ndim > 1:
+            raise DataError(f"The response {column.name} must be a single column.")
+        if column.kind == "date":
+            raise DataError(f"The response {column.name} holds dates. Subtract a starting date.")
+    numeric = tuple(Variable((expression,)) for expression in expressions)
+    column = columns[0]
+    if len(columns) == 2:
+        return numeric, column.name
+    is_factor = column.has_levels or sources[0].is_factor
+    if not binomial:
+        if is_factor and len(found := find_levels(column)) == 2 and not _are_numbers(column):
+            raise DataError(
+                f"The response {column.name} has the levels {listing(found)}, not numbers. "
+                "Use family='binomial' for a response with two outcomes."
+            )
+        return numeric, None
+    if is_factor:
+        outcomes = tuple(levels) if levels and len(levels) == 2 else _outcomes(column)
+        return (Variable((expressions[0],), outcomes),), str(outcomes[1])
+    if column.kind == "boolean":
+        return numeric, "True"
+    return numeric, "1" if ((column.values == 0) | (column.values == 1)).all() else None
+
+
+def check_range(column: Column, response: Floats, allowed: ResponseRange) -> None:
+    invalid = ~allowed.valid(response)
+    if invalid.any():
+        raise column.error(invalid, f", but {allowed.requirement.rstrip('.')}.")
+
+
+def _are_numbers(column: Column) -> bool:
+    try:
+        column.as_numbers()
+    except DataError:
+        return False
+    return True
+
+
+def _outcomes(column: Column) -> tuple[object, ...]:
+    """The non-event and the event."""
+    levels = find_levels(column)
+    check_spelling(column.name, levels, case=column.kind == "text" or len(levels) > 2)
+    if len(levels) != 2:
+        check_not_numbers(column, strict=True)
+        raise DataError(
+            f"A binomial response has two outcomes, but {column.name} has {len(levels):,}: "
+            f"{listing(levels)}. To choose the event, write I({column.name} == {levels[-1]!r})."
+        )
+    if column.kind == "text" and all(isinstance(level, str) for level in levels):
+        return tuple(sorted(levels, key=lambda level: level.strip().casefold()))
+    return levels

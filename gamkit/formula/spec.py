@@ -1,0 +1,171 @@
+"""A learnt formula, and the arrays that it makes from data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamkit.arrays import Floats, Mask
+from gamkit.engine.rows import ParametricLayout, Rows
+from gamkit.errors import DataError, GamError, unknown
+from gamkit.formula.expressions import Expression, needed_columns
+from gamkit.formula.limits import check_design_size
+from gamkit.formula.response import Response
+from gamkit.formula.selection import Selection, read_weights, select
+from gamkit.formula.tables import Table
+from gamkit.formula.terms import ParametricTerm, SmoothTerm
+from gamkit.formula.variables import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The engine's arrays for some data, and the way back to the data's rows."""
+
+    rows: Rows
+    """The rows that are complete and have positive weight."""
+    index: pd.Index
+    """The labels of all input rows."""
+    used: Mask | None
+    """Which input rows are in `rows`; `None` if all are."""
+    n_missing: int
+    trials: bool = False
+    """Whether the response is the proportion of successes, and the weights include the trials."""
+
+    def series(self, values: Floats, name: str | None = None) -> pd.Series:
+        """Label a value per used row."""
+        index = self.index if self.used is None else self.index[self.used]
+        return pd.Series(values, index=index, name=name)
+
+    def expand(self, values: Floats) -> Floats:
+        """Spread values for the used rows, along the first axis, over all rows; NaN in the rest."""
+        if self.used is None:
+            return values
+        padded = np.full((len(self.used), *np.shape(values)[1:]), np.nan)
+        padded[self.used] = values
+        return padded
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSpec:
+    """Everything that was learnt about a formula from the training data, but none of their rows."""
+
+    formula: str
+    response_name: str
+    event: str | None
+    """The outcome that a binomial model counts: a level, "1", "True" or the successes' name."""
+    has_intercept: bool
+    column_names: tuple[str, ...]
+    terms: tuple[ParametricTerm | SmoothTerm, ...]
+    """In the formula's order, without the intercept."""
+    offsets: dict[str, Variable]
+    response: Response | None = None
+    """Only training needs it, so `to_dict` leaves it out."""
+
+    @cached_property
+    def parametric_terms(self) -> tuple[ParametricTerm, ...]:
+        return tuple(term for term in self.terms if isinstance(term, ParametricTerm))
+
+    @cached_property
+    def smooth_terms(self) -> tuple[SmoothTerm, ...]:
+        return tuple(term for term in self.terms if isinstance(term, SmoothTerm))
+
+    @property
+    def term_labels(self) -> tuple[str, ...]:
+        return tuple(term.label for term in self.terms)
+
+    @property
+    def offset_labels(self) -> tuple[str, ...]:
+        return tuple(self.offsets)
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The data columns that prediction needs."""
+        return needed_columns(self._expressions)
+
+    @cached_property
+    def layout(self) -> ParametricLayout:
+        factors = [term for term in self.parametric_terms if term.is_categorical]
+        dense = [term.columns for term in self.parametric_terms if not term.is_categorical]
+        return ParametricLayout(
+            self.column_names,
+            np.concatenate([np.arange(int(self.has_intercept)), *dense]),
+            tuple(term.columns for term in factors),
+            tuple(term.cell_coding() for term in factors),
+        )
+
+    def evaluate(self, data: Any) -> Design:
+        """The design of new rows. Those with a missing predictor are left out of `Design.rows`."""
+        table = Table(data)
+        for name in self.variables:
+            if not table.has(name):
+                hint = unknown("column", name, set(table.names).difference(self.variables))
+                guess = hint.partition("Did you mean ")[2]
+                raise DataError(
+                    f"The model needs the column {name!r}, which the data do not have."
+                    + (f" Is it {guess}" if guess else "")
+                )
+        return self._design(select(table, self._expressions))
+
+    def training_design(self, data: Any) -> Design:
+        """The design, with response and weights, of one partition of the training data."""
+        if self.response is None:
+            raise GamError("A model that was loaded from a file cannot read training data.")
+        table = Table(data)
+        own = {e.text: e for variable in self.response.variables for e in variable.expressions}
+        weights = read_weights(table, self.response.weights)
+        selection = select(table, own | self._expressions, weights, self.response.counts)
+        if self.response.missing == "raise":
+            selection.gaps.report("raise")
+        return self.design_with_response(selection, self.response)
+
+    def design_with_response(self, selection: Selection, response: Response) -> Design:
+        y, weights = response.read(selection)
+        design = self._design(selection)
+        rows = replace(design.rows, response=y, weights=weights)
+        return replace(design, rows=rows, trials=bool(response.counts))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, ready for JSON. A model that needs the user's own code is refused."""
+        from gamkit.formula.saving import spec_to_dict
+
+        return spec_to_dict(self)
+
+    @staticmethod
+    def from_dict(stored: dict[str, Any]) -> ModelSpec:
+        """Undo `to_dict`. The input is not trusted: it is checked, and no code in it is run."""
+        from gamkit.formula.loading import spec_from_dict
+
+        return spec_from_dict(stored)
+
+    @cached_property
+    def _expressions(self) -> dict[str, Expression]:
+        variables = [variable for term in self.terms for variable in term.variables]
+        variables += self.offsets.values()
+        return {each.text: each for variable in variables for each in variable.expressions}
+
+    def _design(self, selection: Selection) -> Design:
+        values, n = selection.values, len(selection.rows)
+        check_design_size(len(self.layout.dense_columns), n)
+        dense = np.empty((len(self.layout.dense_columns), n))
+        filled = int(self.has_intercept)
+        dense[:filled] = 1
+        factors = []
+        for term in self.parametric_terms:
+            encoded = [variable.read(values) for variable in term.variables]
+            if term.is_categorical:
+                factors.append(term.cell_codes(encoded))
+            else:
+                dense[filled : filled + len(term.columns)] = term.expand(encoded)
+                filled += len(term.columns)
+        offsets = [variable.read(values) for variable in self.offsets.values()]
+        rows = Rows(
+            dense,
+            tuple(factors),
+            tuple(term.read(values) for term in self.smooth_terms),
+            sum(offsets[1:], offsets[0]) if offsets else None,
+        )
+        return Design(rows, selection.rows.rows.index, selection.used, selection.gaps.n_incomplete)

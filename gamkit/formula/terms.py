@@ -1,0 +1,153 @@
+"""The terms of a model, and how each turns its variables' values into the engine's arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gamkit.arrays import Codes, Floats, Indices, Matrix
+from gamkit.engine.rows import SmoothColumns
+from gamkit.errors import GamError
+from gamkit.formula.columns import Column, RowLabels
+from gamkit.formula.reading import read_column
+from gamkit.formula.variables import AxisValues, Predictor, Variable
+
+Block = tuple[tuple[int, Matrix | None], ...]
+"""Some adjacent columns of a term: a product of variables, each given by its position in the term
+and, for a factor, its contrasts (levels, columns). The first variable's columns vary fastest."""
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothTerm:
+    """A call of `s`, `lo` or `re`."""
+
+    label: str
+    """The term exactly as it was typed."""
+    kind: Any
+    """A smoother's name, or the user's object."""
+    options: dict[str, Any]
+    arguments: tuple[Variable, ...]
+    by_variable: Variable | None = None
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        """For `re`, always one; the levels of `re(a, b)` are the pairs that occur."""
+        return tuple(argument.predictor for argument in self.arguments)
+
+    @property
+    def by(self) -> Predictor | None:
+        return None if self.by_variable is None else self.by_variable.predictor
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.arguments if self.by_variable is None else (*self.arguments, self.by_variable)
+
+    def read(self, values: Mapping[str, Column]) -> SmoothColumns:
+        encoded = (argument.read(values, unseen=True) for argument in self.arguments)
+        x = tuple(np.ascontiguousarray(each, dtype=np.float64) for each in encoded)
+        if self.by_variable is None:
+            return SmoothColumns(x)
+        by = self.by_variable.read(values)
+        if self.by_variable.levels is None:
+            return SmoothColumns(x, multiplier=np.ascontiguousarray(by))
+        return SmoothColumns(x, level=by.astype(np.uint32))
+
+
+@dataclass(frozen=True, eq=False)
+class ParametricTerm:
+    """A product of numeric variables and factors."""
+
+    label: str
+    columns: Indices
+    """Its positions among the design's columns."""
+    variables: tuple[Variable, ...]
+    blocks: tuple[Block, ...]
+    predictors: tuple[Predictor, ...]
+    """What to put on a plot's axes; empty if there is no sensible choice."""
+    sample: tuple[Floats, ...]
+    """For each predictor, up to 200 quantiles from least to greatest; none for a factor."""
+
+    @property
+    def ranges(self) -> tuple[tuple[float, float] | None, ...]:
+        return tuple(
+            (float(each[0]), float(each[-1])) if len(each) else None for each in self.sample
+        )
+
+    @property
+    def is_basis(self) -> bool:
+        return any(each.expressions[0].is_basis for each in self.variables)
+
+    @cached_property
+    def is_categorical(self) -> bool:
+        return all(each.levels is not None for each in self.variables)
+
+    def matrix(self, values: Sequence[Floats]) -> Matrix:
+        """Its design columns, shape (points, columns), at encoded values of its predictors."""
+        if not self.predictors or len(values) != len(self.predictors):
+            names = ", ".join(each.name for each in self.predictors) or "data alone"
+            raise GamError(f"{self.label} is evaluated at values of {names}.")
+        arrays = np.broadcast_arrays(*(np.atleast_1d(each) for each in values))
+        given = dict(zip(self.predictors, arrays, strict=True))
+        return self.expand([_along_axes(variable, given) for variable in self.variables]).T
+
+    def expand(self, encoded: Sequence[NDArray[Any]]) -> Matrix:
+        """Its design columns, shape (columns, rows), from its variables' encoded values."""
+        products = []
+        for block in self.blocks:
+            product, *others = (
+                np.atleast_2d(encoded[position].T)
+                if coding is None
+                else coding.T[:, encoded[position]]
+                for position, coding in block
+            )
+            for other in others:
+                product = (other[:, None] * product).reshape(
+                    len(other) * len(product), -1 if other.size else 0
+                )
+            products.append(product)
+        return products[0] if len(products) == 1 else np.concatenate(products)
+
+    def cell_codes(self, encoded: Sequence[Indices]) -> Codes:
+        """For a categorical term, each row's position in `cell_coding`."""
+        cells = encoded[0] if len(encoded) == 1 else np.ravel_multi_index(encoded, self._shape)
+        return np.asarray(cells, dtype=np.uint32)
+
+    def cell_coding(self) -> Matrix:
+        """For a categorical term, its columns in each cell: shape (cells, columns)."""
+        every_cell = np.unravel_index(np.arange(math.prod(self._shape)), self._shape)
+        return np.ascontiguousarray(self.expand(every_cell).T)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(len(each.levels or ()) for each in self.variables)
+
+
+def axes(variable: Variable) -> tuple[Predictor, ...]:
+    """The columns beneath a transformed variable, or else the variable itself, if either will do."""
+    expression = variable.expressions[0]
+    inputs = expression.inputs.values()
+    is_quantitative = all(each.kind in ("number", "date") for each in inputs)
+    is_transformed = variable.levels is None and not expression.is_bare and is_quantitative
+    if is_transformed and (len(inputs) == 1 or variable.width > 1):
+        return tuple(Predictor(i.column, (i.column,), is_date=i.kind == "date") for i in inputs)
+    return (variable.predictor,) if variable.width == 1 else ()
+
+
+def _along_axes(variable: Variable, given: Mapping[Predictor, Floats]) -> NDArray[Any]:
+    if variable.predictor in given:
+        values = given[variable.predictor]
+        return values.astype(np.float64 if variable.levels is None else np.intp)
+    expression = variable.expressions[0]
+    rows = RowLabels(pd.RangeIndex(len(next(iter(given.values())))))
+    columns = {}
+    for axis, source in zip(axes(variable), expression.inputs.values(), strict=True):
+        column = read_column(axis.decode(given[axis]), axis.name, rows)
+        columns[axis.name] = replace(column, zone=source.zone)
+    return variable.read({expression.text: expression.evaluate(AxisValues(rows, columns))})
