@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gamkit.arrays import Floats
+from gamkit.arrays import Codes, Floats, Fractions, Matrix, OutMatrix
 from gamkit.errors import DataError
 from gamkit.grid.basis import NodeBasis
 from gamkit.grid.grids import RowGrid
+from gamkit.grid.jit import compiled
 from gamkit.grid.partitions import InMemory
 from gamkit.grid.products import cross_product
 from gamkit.grid.threads import chunks
@@ -103,27 +104,20 @@ class Binned:
 
     @classmethod
     def of(cls, rows: Scatter, layout: Layout) -> Binned:
-        from scipy.sparse import csr_array, diags_array
-
         grid = layout.grid
         centre = float(rows.weights @ rows.y / rows.weights.sum())
-
-        def collect(piece: Scatter) -> list[Any]:
-            basis = grid.basis(piece.x)
-            deviations = piece.y - centre
-            weighted = deviations * piece.weights
-            squares = float(deviations @ weighted)
-            deviations.fill(1.0)
-            sums = [basis.collect(deviations), basis.collect(weighted), squares]
-            if grid.exact:
-                return [*sums, diags_array(basis.collect(piece.weights), format="csr")]
-            return [*sums, csr_array(cross_product(basis, basis, piece.weights))]
-
         whole = isinstance(grid, RowGrid) or len(grid.points) > len(rows) / 8
-        pieces = [rows] if whole else [rows[part] for part in chunks(len(rows), 2**17)]
-        counts, sums, squares, gram = InMemory(pieces).total(collect)
+        pieces = InMemory([rows] if whole else [rows[part] for part in chunks(len(rows), 2**17)])
+        if len(rows.x) == 1 or grid.exact:
+            table = pieces.total(lambda piece: _tabulate(piece, grid.basis(piece.x), centre))
+            counts, sums, squares, diagonal, beside = table
+            gram = _tridiagonal(diagonal, beside[:-1])
+        else:
+            totals = pieces.total(lambda piece: _collect(piece, grid.basis(piece.x), centre))
+            counts, sums, squares, gram = totals
         weights = gram @ np.ones(len(counts))
-        return cls(rows, layout, layout.nodes(counts), weights, centre, sums, squares, gram)
+        nodes = layout.nodes(counts)
+        return cls(rows, layout, nodes, weights, centre, sums, float(squares.sum()), gram)
 
     @cached_property
     def per_weight(self) -> Floats:
@@ -152,3 +146,46 @@ class Binned:
         """The weighted sum of squared residuals from the `fit` at the nodes."""
         centred = fit - self.centre
         return max(self.squares + float(centred @ (self.gram @ centred - 2 * self.sums)), 0.0)
+
+
+def _tridiagonal(diagonal: Floats, beside: Floats) -> Any:
+    from scipy.sparse import diags_array
+
+    return diags_array([beside, diagonal, beside], offsets=[-1, 0, 1], format="csr")
+
+
+def _collect(rows: Scatter, basis: NodeBasis, centre: float) -> list[Any]:
+    from scipy.sparse import csr_array
+
+    deviations = rows.y - centre
+    weighted = deviations * rows.weights
+    gram = csr_array(cross_product(basis, basis, rows.weights))
+    return [basis.collect(np.ones(len(rows))), basis.collect(weighted), deviations @ weighted, gram]
+
+
+def _tabulate(rows: Scatter, basis: NodeBasis, centre: float) -> Matrix:
+    """What `_collect` finds, in one pass, where BᵀWB is tridiagonal."""
+    index, fraction, _ = basis.strands[0]
+    table = np.zeros((basis.size + 1, 5))
+    _add_rows(index, fraction, rows.y, rows.weights, centre, table)
+    return np.ascontiguousarray(table[:-1].T)
+
+
+@compiled
+def _add_rows(
+    index: Codes, fraction: Fractions, y: Floats, weights: Floats, centre: float, out: OutMatrix
+) -> None:
+    """By node: the count, Σw(y − centre), Σw(y − centre)², and two diagonals of BᵀWB."""
+    for row in range(index.size):
+        below = np.uint64(index[row])
+        above = below + np.uint64(1)
+        upper = np.float64(fraction[row]) if fraction.size else np.float64(0.0)
+        lower, weight, deviation = 1.0 - upper, weights[row], y[row] - centre
+        out[below, 0] += lower
+        out[below, 1] += lower * weight * deviation
+        out[below, 2] += weight * deviation * deviation
+        out[below, 3] += lower * weight * lower
+        out[below, 4] += lower * weight * upper
+        out[above, 0] += upper
+        out[above, 1] += upper * weight * deviation
+        out[above, 3] += upper * weight * upper
