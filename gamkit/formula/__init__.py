@@ -2,6 +2,7 @@
 
 from gamkit.formula.binding import Environment, capture_environment
 from gamkit.formula.learning import learn
+from gamkit.formula.partitioned import learn_partitioned
 from gamkit.formula.reading import as_columns, as_vector
 from gamkit.formula.response import ResponseRange
 from gamkit.formula.spec import Design, ModelSpec
@@ -20,4 +21,5 @@ __all__ = [
     "as_vector",
     "capture_environment",
     "learn",
+    "learn_partitioned",
 ]

@@ -20,7 +20,7 @@ from gamkit.formula.expressions import explaining
 from gamkit.formula.limits import MAX_CELLS, check_design_size
 from gamkit.formula.parsing import ProductSyntax
 from gamkit.formula.selection import Selection
-from gamkit.formula.terms import Block, ParametricTerm, axes
+from gamkit.formula.terms import Block, ParametricTerm, term_axes
 from gamkit.formula.variables import Predictor, Variable
 
 _RUG_SIZE = 200
@@ -121,20 +121,15 @@ def _block(factors: Sequence[Factor], full_rank: Mapping[str, bool], names: list
 def _describe_axes(
     variables: Sequence[Variable], selection: Selection
 ) -> tuple[tuple[Predictor, ...], tuple[Floats, ...]]:
-    columns: dict[Predictor, Column] = {}
-    for variable in variables:
-        own = axes(variable)
-        for axis in own:
-            is_itself = axis == variable.predictor
-            text = variable.expressions[0].text
-            columns[axis] = selection.values[text] if is_itself else selection.rows[axis.name]
-        if not own or any(columns[axis].values.ndim > 1 for axis in own):
-            return (), ()
-    sample = tuple(
+    axes = term_axes(variables)
+    texts = {variable.predictor: variable.expressions[0].text for variable in variables}
+    columns = [selection.values[texts[a]] if a in texts else selection.rows[a.name] for a in axes]
+    if any(column.values.ndim > 1 for column in columns):
+        return (), ()
+    return axes, tuple(
         _quantiles(column) if axis.levels is None else np.empty(0)
-        for axis, column in columns.items()
+        for axis, column in zip(axes, columns, strict=True)
     )
-    return tuple(columns), sample
 
 
 def _quantiles(column: Column) -> Floats:

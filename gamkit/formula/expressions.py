@@ -17,7 +17,7 @@ from gamkit.formula.columns import Column, Kind, RowLabels, first_row
 from gamkit.formula.levels import check_not_numbers, number_levels
 from gamkit.formula.reading import read_column
 from gamkit.formula.transforms import TRANSFORMS
-from gamkit.formula.vetting import Holds, holds, is_plain
+from gamkit.formula.vetting import COLUMN_HOLDS, holds, is_plain
 
 _FUNCTIONS = {"np": np} | {name: transform.replay for name, transform in TRANSFORMS.items()}
 _ABOUT_GAPS = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|isfinite|nan_to_num)\(")
@@ -97,9 +97,7 @@ class Expression:
     @cached_property
     def is_plain(self) -> bool:
         names = {name: holds(constant) for name, constant in self.constants.items()}
-        for name, each in self.inputs.items():
-            is_text = each.kind in ("text", "category")
-            names[name] = Holds.TEXT_COLUMN if is_text else Holds.NUMBER_COLUMN
+        names |= {name: COLUMN_HOLDS[each.kind] for name, each in self.inputs.items()}
         return is_plain(self.code, names)
 
     def evaluate(self, data: Columns) -> Column:
@@ -132,16 +130,9 @@ class Expression:
             raise
 
     def _operand(self, column: Column) -> Any:
-        if column.kind == "number" and "*" in self.code and not self.keeps_integers:
-            column = replace(column, values=column.floats())
         if column.values.ndim > 1 or (self.is_plain and column.kind in ("number", "boolean")):
             return column.values if column.gaps is None else column.floats()
         return column.series()
-
-    @property
-    def keeps_integers(self) -> bool:
-        """Products and powers of integers overflow silently, so only indexing keeps them."""
-        return "[" in self.code
 
     def _check_defined(self, result: Column, data: Columns) -> None:
         """Arithmetic that fails, such as log(−1), is an error and not a missing value."""

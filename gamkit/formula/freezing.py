@@ -14,11 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gamkit.errors import DataError, FormulaError, GamError, unknown
 from gamkit.formula.binding import local_names
 from gamkit.formula.columns import Column, spread_rows
 from gamkit.formula.expressions import Expression, explaining
+from gamkit.formula.levels import check_not_numbers
 from gamkit.formula.tables import Subset
 from gamkit.formula.transforms import TRANSFORMS, Summary, Transform
 from gamkit.formula.vetting import ELEMENTWISE
@@ -41,12 +43,13 @@ class Training:
         return self.pool(argument, summary) if self.pool else summary
 
 
-def freeze(expression: Expression, training: Training) -> Expression:
+def freeze(expression: Expression, training: Training, *, is_factor: bool) -> Expression:
+    """Products are taken in floats, as integers overflow silently, unless they name levels."""
     if expression.is_bare:
         return expression
     with explaining(expression.text):
         tree = ast.parse(expression.code, mode="eval").body
-        freezer = _Freezer(expression, training, local_names(tree))
+        freezer = _Freezer(expression, training, local_names(tree), is_factor)
         return freezer.expression(freezer.visit(tree))
 
 
@@ -83,7 +86,8 @@ def _same(left: Column, right: Column) -> bool:
 
 
 class _Freezer(ast.NodeTransformer):
-    def __init__(self, source: Expression, training: Training, local: set[str]) -> None:
+    def __init__(self, source: Expression, training: Training, local: set[str], is_factor: bool):
+        self.is_factor = is_factor
         self.source, self.training, self.local = source, training, local
         self.constants = dict(source.constants)
 
@@ -104,11 +108,38 @@ class _Freezer(ast.NodeTransformer):
         if not isinstance(node, ast.expr) or is_fragment:
             return self.generic_visit(node)
         if self._varies(node):
-            node = self._call(node) if isinstance(node, ast.Call) else self.generic_visit(node)
+            node = super().visit(node)
         assert isinstance(node, ast.expr)
         return node if self._varies(node) else self._constant(self._value(node))
 
-    def _call(self, node: ast.Call) -> ast.expr:
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self._check_operands(node.left, node.right)
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Mult | ast.Pow):
+            node.left = self._in_floats(node.left)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        operands = [node.left, *node.comparators]
+        if not any(
+            isinstance(each, ast.Constant) and isinstance(each.value, str) for each in operands
+        ):
+            self._check_operands(*operands)
+        return self.generic_visit(node)
+
+    def _check_operands(self, *operands: ast.expr) -> None:
+        """Python would join, repeat or alphabetise numbers that are stored as text."""
+        for operand in operands:
+            if isinstance(operand, ast.Name) and (source := self.source.inputs.get(operand.id)):
+                check_not_numbers(self.training.rows[source.column], strict=True)
+
+    def _in_floats(self, node: ast.expr) -> ast.expr:
+        if self.is_factor or self.local:
+            return node
+        product = ast.BinOp(node, ast.Mult(), ast.Constant(1.0))
+        return product if self._varies(node) else self._constant(self._value(product))
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
         function = None if self._varies(node.func) else self._value(node.func)
         name = getattr(function, "__name__", getattr(node.func, "attr", ""))
         if str(getattr(function, "__module__", "")).startswith("patsy"):
@@ -121,6 +152,8 @@ class _Freezer(ast.NodeTransformer):
             return self._learn_own(function, node)
         if name in ELEMENTWISE and function is getattr(np, name):
             node.func = ast.Attribute(ast.Name("np"), name)
+            if name in ("multiply", "power", "square"):
+                node.args[:1] = map(self._in_floats, node.args[:1])
             return node
         node.func = self.visit(node.func)
         if name.removeprefix("nan") in _REDUCTIONS and self.local.isdisjoint(_names(node)):
@@ -179,7 +212,9 @@ class _Freezer(ast.NodeTransformer):
         return self.expression(node).run(self.training.rows)
 
     def _constant(self, value: Any) -> ast.expr:
-        if isinstance(value, np.number | np.bool_ | np.str_):
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            value = pd.Index([value])[0]
+        elif isinstance(value, np.number | np.bool_ | np.str_):
             value = value.item()
         elif isinstance(value, np.ndarray | list | dict | set):
             value = copy.copy(value)  # The caller may edit theirs later.

@@ -11,6 +11,8 @@ MAX_COLUMNS = 2_000
 """Parametric coefficients, and so also the levels of a factor."""
 MAX_CELLS = 10_000
 """Combinations of levels in one purely categorical term."""
+MAX_PARTITIONED_LEVELS = 1_000_000
+"""Groups of `re()` on a Dask frame, each of which sends a row to the driver."""
 MAX_DENSE_VALUES = 500_000_000
 """Rows times numeric parametric columns: 4 GB."""
 

@@ -13,6 +13,7 @@ from gamkit.formula.expressions import Expression
 from gamkit.formula.freezing import Training, check_row_wise, freeze
 from gamkit.formula.limits import MAX_SMOOTH_PREDICTORS
 from gamkit.formula.parsing import SmoothSyntax, Source, Syntax, parse
+from gamkit.formula.selection import replay
 from gamkit.formula.tables import Subset, Table
 
 
@@ -34,11 +35,17 @@ class Plan:
 
     def learn(self, expression: Expression, rows: Subset) -> tuple[Expression, Column]:
         """Freeze and evaluate one expression. Only the response is never needed for new rows."""
-        frozen = freeze(expression, Training(rows))
+        if expression.is_bare:
+            return replay(expression, rows)
+        frozen = self.freeze(expression, Training(rows))
         column = frozen.evaluate(rows)
-        if not frozen.is_bare and any(s.text == frozen.text for s in predictors(self.syntax)):
+        if any(source.text == frozen.text for source in predictors(self.syntax)):
             check_row_wise(frozen, rows, column)
         return frozen, column
+
+    def freeze(self, expression: Expression, training: Training) -> Expression:
+        is_factor = any(s.is_factor for s in predictors(self.syntax) if s.text == expression.text)
+        return freeze(expression, training, is_factor=is_factor)
 
     def setting(self, text: str | None, rows: Subset) -> Any:
         return None if text is None else self.settings[text].run(rows)

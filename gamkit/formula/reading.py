@@ -114,7 +114,8 @@ def _read_series(series: pd.Series, name: str, rows: RowLabels) -> Column:
     if dtype.kind == "f":
         return number_column(name, rows, series.to_numpy(np.float64, True, na_value=np.nan))
     if dtype.kind in "iub":
-        filled = series.to_numpy(bool if dtype.kind == "b" else np.int64, True, na_value=False)
+        zero = False if dtype.kind == "b" else 0
+        filled = series.to_numpy(type(zero), True, na_value=zero)
         gaps = mask_or_none(series.isna().to_numpy())
         return replace(_read_numbers(filled, name, rows), gaps=gaps)
     if dtype.kind == "M":

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -99,19 +99,7 @@ class ParametricTerm:
 
     def expand(self, encoded: Sequence[NDArray[Any]]) -> Matrix:
         """Its design columns, shape (columns, rows), from its variables' encoded values."""
-        products = []
-        for block in self.blocks:
-            product, *others = (
-                np.atleast_2d(encoded[position].T)
-                if coding is None
-                else coding.T[:, encoded[position]]
-                for position, coding in block
-            )
-            for other in others:
-                product = (other[:, None] * product).reshape(
-                    len(other) * len(product), -1 if other.size else 0
-                )
-            products.append(product)
+        products = [reduce(_row_product, _coded(block, encoded)) for block in self.blocks]
         return products[0] if len(products) == 1 else np.concatenate(products)
 
     def cell_codes(self, encoded: Sequence[Indices]) -> Codes:
@@ -129,7 +117,7 @@ class ParametricTerm:
         return tuple(len(each.levels or ()) for each in self.variables)
 
 
-def axes(variable: Variable) -> tuple[Predictor, ...]:
+def _axes(variable: Variable) -> tuple[Predictor, ...]:
     """The columns beneath a transformed variable, or else the variable itself, if either will do."""
     expression = variable.expressions[0]
     inputs = expression.inputs.values()
@@ -140,6 +128,22 @@ def axes(variable: Variable) -> tuple[Predictor, ...]:
     return (variable.predictor,) if variable.width == 1 else ()
 
 
+def term_axes(variables: Sequence[Variable]) -> tuple[Predictor, ...]:
+    """The axes of a product: those of its variables, provided that each has some."""
+    own = [_axes(variable) for variable in variables]
+    return tuple(dict.fromkeys(axis for each in own for axis in each)) if all(own) else ()
+
+
+def _coded(block: Block, encoded: Sequence[NDArray[Any]]) -> Iterator[Matrix]:
+    for position, coding in block:
+        values = encoded[position]
+        yield np.atleast_2d(values.T) if coding is None else coding.T[:, values]
+
+
+def _row_product(fast: Matrix, slow: Matrix) -> Matrix:
+    return np.reshape(slow[:, None] * fast, (len(slow) * len(fast), fast.shape[1]))
+
+
 def _along_axes(variable: Variable, given: Mapping[Predictor, Floats]) -> NDArray[Any]:
     if variable.predictor in given:
         values = given[variable.predictor]
@@ -147,7 +151,7 @@ def _along_axes(variable: Variable, given: Mapping[Predictor, Floats]) -> NDArra
     expression = variable.expressions[0]
     rows = RowLabels(pd.RangeIndex(len(next(iter(given.values())))))
     columns = {}
-    for axis, source in zip(axes(variable), expression.inputs.values(), strict=True):
+    for axis, source in zip(_axes(variable), expression.inputs.values(), strict=True):
         column = read_column(axis.decode(given[axis]), axis.name, rows)
         columns[axis.name] = replace(column, zone=source.zone)
     return variable.read({expression.text: expression.evaluate(AxisValues(rows, columns))})

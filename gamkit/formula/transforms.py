@@ -103,11 +103,12 @@ def _learn_poly(x: Summary, degree: int = 1, raw: bool = False) -> State:
 
 
 def _poly(x: Any, *, shifts: Floats, norms: Floats | None) -> Matrix:
-    values = _vector(as_floats(x), len(shifts))
+    values = _vector(as_floats(x), len(_vector(as_floats(shifts))))
     if norms is None:
         return np.asarray(values[:, None] ** np.arange(1, len(shifts) + 1))
+    norms = _vector(as_floats(norms))
     columns = [np.zeros(len(values)), np.full(len(values), 1 / norms[0])]
-    for k, shift in enumerate(shifts):
+    for k, shift in enumerate(as_floats(shifts)):
         columns.append(((values - shift) * columns[-1] - norms[k] * columns[-2]) / norms[k + 1])
     return np.array(columns[2:]).T
 
@@ -163,7 +164,7 @@ def _b_splines(knots: Floats, degree: int) -> Any:
     from scipy.interpolate import BSpline
 
     check_design_size(len(knots))
-    padded = np.pad(np.ravel(knots), degree, mode="edge")
+    padded = np.pad(_vector(as_floats(knots)), degree, mode="edge")
     return BSpline(padded, np.eye(len(padded) - degree - 1), degree)
 
 
@@ -207,6 +208,7 @@ def _cubic_regression_spline(name: str, ends: int) -> Transform:
 
     def replay(x: Any, *, knots: Floats, constraints: Matrix | None) -> Matrix:
         values = _vector(as_floats(x), len(knots))
+        check_design_size(max(np.shape(np.atleast_2d(constraints))))
         finite = np.isfinite(values)
         basis = getattr(patsy, name)(
             np.where(finite, values, knots[0]), None, knots[1:-1], knots[0], knots[-1], constraints
@@ -243,6 +245,7 @@ def _learn_te(*margins: Summary, constraints: Any = None) -> State:
 def _te(*margins: Any, constraints: Matrix | None) -> Matrix:
     bases = [as_floats(margin) for margin in margins]
     check_design_size(math.prod(math.prod(basis.shape[1:]) for basis in bases), len(bases[0]))
+    check_design_size(max(np.shape(np.atleast_2d(constraints))))
     return np.asarray(patsy.te(*bases, constraints=constraints))
 
 

@@ -34,7 +34,7 @@ PATSY_FORMULAS = [
     "cr(x, df=3, constraints='center') + cc(z, knots=[0, 0.5])",
     "te(cr(x, 3), cc(z, 3), constraints='center')",
     "g.str.upper() + x.clip(2, 4) + np.where(x > 3, z, 0)",
-    "x.apply(lambda v: v + 1) + I(np.column_stack([x, z]))",
+    "x.apply(np.exp) + I(np.column_stack([x, z]))",
 ]
 
 

@@ -1,0 +1,238 @@
+"""Learn a formula from a Dask frame whose rows stay on the workers.
+
+The driver runs the ordinary learning on a frame of bounded size. One pass draws a uniform sample,
+one more per transform finds its exact moments and range, and the last adds the witnesses: a row for
+each level, each extreme and the first invalid response.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gamkit.arrays import Floats, Indices
+from gamkit.errors import DataError, LimitError
+from gamkit.formula.binding import Environment
+from gamkit.formula.columns import Column
+from gamkit.formula.expressions import Expression, needed_columns
+from gamkit.formula.freezing import Training, check_row_wise
+from gamkit.formula.learning import conclude
+from gamkit.formula.limits import MAX_COLUMNS, MAX_PARTITIONED_LEVELS
+from gamkit.formula.parsing import SmoothSyntax
+from gamkit.formula.planning import Plan, make_plan, predictors
+from gamkit.formula.response import ResponseRange
+from gamkit.formula.selection import Gaps, Selection, check_policy, read_weights, select
+from gamkit.formula.spec import ModelSpec
+from gamkit.formula.tables import Subset, Table
+from gamkit.formula.transforms import Summary
+from gamkit.formula.variables import joint_column
+
+T = TypeVar("T")
+
+SAMPLE_ROWS = 100_000
+_FAN_IN = 8
+
+
+def learn_partitioned(
+    formula: str,
+    data: Any,
+    *,
+    environment: Environment,
+    weights: str | None = None,
+    missing: str = "warn",
+    binomial: bool = False,
+    response_range: ResponseRange | None = None,
+) -> ModelSpec:
+    """`learn` for a Dask frame. `ModelSpec.training_design` then reads each partition.
+
+    Levels, ranges, means and deviations are exact. Quantile knots and orthogonal polynomials come
+    from a uniform sample of `SAMPLE_ROWS` rows.
+    """
+    check_policy(missing)
+    if not (weights is None or isinstance(weights, str)):
+        raise DataError("With a Dask frame, weights must be the name of a column.")
+    empty = Table(data._meta)
+    plan = make_plan(formula, empty, environment, binomial)
+    read_weights(empty, weights)
+    names = {*needed_columns(plan.expressions), *needed_columns(plan.settings), weights}
+    partitions = data[[label for label in data.columns if str(label) in names]].to_delayed()
+
+    sample = _pass(partitions, _Sampler(plan, weights).draw, _Sample.merge)
+    if not len(sample.frame):
+        raise sample.gaps.nothing_left()
+    table = Table(sample.frame)
+    plan = make_plan(formula, table, environment, binomial)  # Only real rows show the true dtypes.
+    first = select(table, plan.expressions, read_weights(table, weights), plan.counts, plan.learn)
+    for source in plan.syntax.response:
+        check_row_wise(first.expressions[source.text], first.rows, first.values[source.text])
+    reader = _Reader(first.expressions, weights, plan.counts)
+    if sample.is_partial:
+        training = Training(first.rows, lambda *args: _pool(partitions, reader, *args))
+        exact = {text: plan.freeze(each, training) for text, each in plan.expressions.items()}
+        reader = replace(reader, expressions=exact)
+
+    finder = _WitnessFinder(reader, _level_groups(plan, first.rows), response_range)
+    witnesses, gaps = _pass(partitions, finder.find, finder.merge)
+    if missing == "raise":
+        gaps.report(missing)
+    frame = _concat(sample.frame, witnesses) if sample.is_partial else sample.frame
+    spec, _ = conclude(plan, reader.select(frame), weights, missing, response_range)
+    gaps.report(missing)
+    return spec
+
+
+def _pass(partitions: list[Any], task: Callable[[Any, int], T], merge: Callable[[T, T], T]) -> T:
+    """Run a task on each partition, and merge the results in a tree on the workers."""
+    from dask import delayed
+
+    parts = [delayed(task)(partition, number) for number, partition in enumerate(partitions)]
+    while len(parts) > 1:
+        starts = range(0, len(parts), _FAN_IN)
+        parts = [delayed(reduce)(merge, parts[start : start + _FAN_IN]) for start in starts]
+    result: T = parts[0].compute()
+    return result
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Finds the usable rows of a partition."""
+
+    expressions: dict[str, Expression]
+    weights: str | None
+    counts: tuple[str, ...] = ()
+
+    def select(self, frame: pd.DataFrame) -> Selection:
+        table = Table(frame)
+        return select(table, self.expressions, read_weights(table, self.weights), self.counts)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The rows with the smallest of some random keys, which are a uniform sample."""
+
+    frame: pd.DataFrame
+    keys: Floats
+    gaps: Gaps
+    is_partial: bool = False
+
+    def merge(self, other: _Sample) -> _Sample:
+        frame, keys = _concat(self.frame, other.frame), np.concatenate([self.keys, other.keys])
+        is_partial = self.is_partial or other.is_partial
+        return _Sample(frame, keys, self.gaps + other.gaps, is_partial).trimmed()
+
+    def trimmed(self) -> _Sample:
+        if len(self.keys) <= SAMPLE_ROWS:
+            return self
+        kept = np.sort(np.argpartition(self.keys, SAMPLE_ROWS)[:SAMPLE_ROWS])
+        return _Sample(self.frame.iloc[kept], self.keys[kept], self.gaps, is_partial=True)
+
+
+class _Sampler:
+    """Samples the rows whose columns are complete, as nothing has been learnt yet."""
+
+    def __init__(self, plan: Plan, weights: str | None) -> None:
+        strict = [each for each in plan.expressions.values() if not each.handles_gaps]
+        inputs = {each.column: each for e in strict for each in e.inputs.values()}
+        bare = {name: Expression(name, "_c0", {"_c0": each}) for name, each in inputs.items()}
+        self.reader = _Reader(bare, weights)
+
+    def draw(self, frame: pd.DataFrame, number: int) -> _Sample:
+        selection = self.reader.select(frame)
+        usable = frame if selection.used is None else frame[selection.used]
+        keys = np.random.default_rng(number).random(len(usable))
+        return _Sample(usable, keys, selection.gaps).trimmed()
+
+
+def _pool(partitions: list[Any], reader: _Reader, argument: Expression, sample: Summary) -> Summary:
+    """Replace a sample's moments and range by those of all rows."""
+
+    def summarise(frame: pd.DataFrame, _: int) -> Summary:
+        values = argument.evaluate(reader.select(frame).rows).as_quantity().floats()
+        return replace(Summary.of(values), values=np.empty(0))
+
+    return replace(_pass(partitions, summarise, _merge_summaries), values=sample.values)
+
+
+def _merge_summaries(a: Summary, b: Summary) -> Summary:
+    if not (a.count and b.count):
+        return a if a.count else b
+    count, step = a.count + b.count, b.mean - a.mean
+    squares = a.sum_of_squares + b.sum_of_squares + step**2 * (a.count * b.count / count)
+    mean = a.mean + step * (b.count / count)
+    return Summary(a.values, count, mean, squares, min(a.low, b.low), max(a.high, b.high))
+
+
+@dataclass(frozen=True)
+class _WitnessFinder:
+    reader: _Reader
+    groups: dict[tuple[str, ...], int]
+    """Expressions whose joint values are levels even if numeric, and how many levels may be kept."""
+    allowed: ResponseRange | None
+
+    def find(self, frame: pd.DataFrame, _: int = 0) -> tuple[pd.DataFrame, Gaps]:
+        selection = self.reader.select(frame)
+        if not len(selection.rows):
+            return frame.iloc[:0], selection.gaps
+        values, expressions = selection.values, selection.expressions
+        inputs = [selection.rows[name] for name in needed_columns(expressions)]
+        rows = [_extremes(column) for column in (*values.values(), *inputs)]
+        labelled = {(text,): MAX_COLUMNS for text, column in values.items() if column.has_levels}
+        for texts, limit in (labelled | self.groups).items():
+            column = joint_column(tuple(expressions[text] for text in texts), values)
+            rows.append(_one_per_level(column, limit))
+        rows.append(self._telling_responses(next(iter(values.values()))))
+        chosen, positions = np.unique(np.concatenate(rows)), selection.rows.rows.positions
+        return frame.iloc[chosen if positions is None else positions[chosen]], selection.gaps
+
+    def merge(
+        self, a: tuple[pd.DataFrame, Gaps], b: tuple[pd.DataFrame, Gaps]
+    ) -> tuple[pd.DataFrame, Gaps]:
+        return self.find(_concat(a[0], b[0]))[0], a[1] + b[1]
+
+    def _telling_responses(self, response: Column) -> Indices:
+        """The first response that is neither 0 nor 1, and the first that is not allowed."""
+        if response.kind != "number" or response.values.ndim > 1 or self.reader.counts:
+            return np.empty(0, dtype=np.intp)
+        y = response.floats()
+        invalid = 0 if self.allowed is None else np.argmin(self.allowed.valid(y))
+        return np.array([np.argmax((y != 0) & (y != 1)), invalid])
+
+
+def _level_groups(plan: Plan, rows: Subset) -> dict[tuple[str, ...], int]:
+    sources = [*plan.syntax.response, *predictors(plan.syntax)]
+    groups: dict[tuple[str, ...], int] = {(s.text,): MAX_COLUMNS for s in sources if s.is_factor}
+    for term in plan.syntax.terms:
+        if isinstance(term, SmoothSyntax):
+            kind = plan.setting(dict(term.options).get("kind"), rows)
+            if term.function == "re" or (isinstance(kind, str) and kind == "re"):
+                groups[tuple(source.text for source in term.arguments)] = MAX_PARTITIONED_LEVELS
+    return groups
+
+
+def _extremes(column: Column) -> Indices:
+    if column.has_levels:
+        return np.empty(0, dtype=np.intp)
+    values = column.floats() if column.gaps is None else np.nan_to_num(column.floats())
+    return np.append(values.argmin(axis=0), values.argmax(axis=0))
+
+
+def _one_per_level(column: Column, limit: int) -> Indices:
+    """Past `MAX_COLUMNS`, one level more is kept: enough for the ordinary refusal."""
+    rows = np.flatnonzero(~pd.Series(column.as_levels().values).duplicated())
+    if len(rows) > limit == MAX_PARTITIONED_LEVELS:
+        raise LimitError(f"{column.name} has over {limit:,} levels, the limit on a Dask frame.")
+    return rows[: limit + 1]
+
+
+def _concat(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
+    """Stack two frames, keeping categoricals whose categories differ categorical."""
+    if not (len(a) and len(b)):
+        return a if len(a) else b
+    both = pd.concat([a, b])
+    was_categorical = a.select_dtypes("category").columns
+    return both.astype(dict.fromkeys(was_categorical, "category"))
