@@ -1,0 +1,57 @@
+"""Where the basis smoothers put their knots."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gamkit.arrays import Floats
+from gamkit.grid.histogram import Histogram
+
+MOST_KNOTS = 1000
+"""The fit takes cubic time in the number of knots."""
+
+_CLOSEST = 1e-6
+"""Knots nearer than this share of the bulk of the data are merged: no penalty can part them."""
+
+
+def quantile_breaks(histogram: Histogram, n_pieces: int) -> Floats:
+    """The ends of the range and the quantiles between, spread out if ties make some coincide."""
+    breaks = histogram.quantile(np.linspace(0, 1, n_pieces + 1))
+    if (np.diff(breaks) > 0).all():
+        return breaks
+    return _equal_steps(histogram.values, _row_shares(histogram), n_pieces)
+
+
+def resolving_breaks(histogram: Histogram, n_pieces: int) -> Floats:
+    """Breaks that follow the rows and, half as closely, the range: every value if there are few."""
+    values = histogram.values
+    lengths = np.diff(values) / (values[-1] - values[0])
+    breaks = _equal_steps(values, _row_shares(histogram) + lengths / 2, n_pieces)
+    low, high = histogram.quantile(np.array([0.1, 0.9]))
+    bulk = high - low or np.median(np.diff(breaks))
+    distinct = breaks[np.diff(breaks, prepend=-np.inf) > _CLOSEST * bulk]
+    return np.append(distinct[: max(len(distinct) - 1, 1)], breaks[-1])
+
+
+def within_cycle(breaks: Floats, period: float) -> Floats:
+    """The `breaks`, less the last if it all but meets the first of the next cycle."""
+    meets = breaks[0] + period - breaks[-1] < _CLOSEST * period
+    return breaks[:-1] if meets else breaks
+
+
+def _row_shares(histogram: Histogram) -> Floats:
+    """The share of the rows that belongs to each gap between neighbouring values."""
+    counts = histogram.counts
+    return np.asarray((counts[:-1] + counts[1:]) / (2 * counts.sum()))
+
+
+def _equal_steps(values: Floats, sizes: Floats, n_steps: int) -> Floats:
+    """Cut the sum of the gaps' `sizes` into equal steps, no gap counting for more than one step."""
+    if len(sizes) <= n_steps:
+        return values
+    without_largest = np.cumsum(np.sort(sizes))[::-1][:n_steps]
+    step = (without_largest / np.arange(n_steps, 0, -1)).min()
+    position = np.concatenate([[0], np.cumsum(np.minimum(sizes / step, 1))])
+    # Rounding must not carry a break that belongs on a value into a vast gap beside it.
+    inner = np.interp(np.arange(1, n_steps), position.round(6), values)
+    return np.concatenate([values[:1], inner, values[-1:]])

@@ -1,0 +1,138 @@
+"""Random intercepts, in time and memory linear in the number of levels."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.errors import GamError
+from gamkit.grid.basis import NodeBasis
+from gamkit.grid.grids import Axis, ProductGrid, locate
+from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.nodes import Nodes, Resolution
+from gamkit.smoothers.operator import Operator
+from gamkit.smoothers.tuner import Tuner
+
+_LOG_STEP = 0.1
+"""Between rungs, and half that between pools: many levels fix the variance closely."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomIntercepts(NodeSmoother):
+    """The μ + b[level] that minimises Σ wᵢ(yᵢ − μ − b[levelᵢ])² + lam·Σb².
+
+    The predictor holds level numbers from 0. Any other number, such as −1, is an unseen level,
+    for which the curve is μ.
+
+    Parameters
+    ----------
+    df, lam : float, optional
+        The shrinkage; `lam` is the scale over the variance of b. With neither, REML chooses it.
+    """
+
+    lam: float | None = None
+
+    parameter: ClassVar[str] = "lam"
+    centred: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("lam", self.lam, at_least=0)
+
+    def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
+        return _VarianceTuner(nodes, weights)
+
+    def reproduces(self, nodes: Nodes) -> int:
+        return 0
+
+    def resolution(self, n_predictors: int) -> Resolution:
+        return Resolution("distinct")
+
+
+@dataclass(frozen=True)
+class LevelEffects(NodeCurve):
+    """A value for each of the increasing `levels`, and last the value for any other."""
+
+    levels: Floats
+    values: Floats
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        if derivative:
+            raise GamError("Random intercepts have no derivative.")
+        index = locate(x, self.levels, fractions=False)[0]
+        return np.asarray(self.values[np.where(self.levels[index] == x, index, len(self.levels))])
+
+    def continued(self, x: Floats, low: Floats, high: Floats, derivative: int = 0) -> Floats:
+        return self(x, derivative)
+
+
+class _VarianceTuner(Tuner):
+    def at(self, smoothness: float) -> Operator:
+        return _Shrinkage(self.nodes, self.weights, smoothness)
+
+    def candidates(self) -> Floats:
+        smoothest = 1e5 * self.weights.sum()
+        roughest = 1e-7 * np.median(self.weights[self.weights > 0])
+        span = min(math.log(smoothest / roughest), 60)
+        return np.asarray(smoothest * np.exp(-np.arange(0, span, _LOG_STEP)))
+
+    def scores(self, response: Floats, scale: float) -> Floats:
+        """−2 × the restricted log-likelihood, up to a constant."""
+        pools, retained, precision, log_determinants = self._evidence
+        centred = response - self.weights @ response / self.weights.sum()
+        weighted = self.weights * centred
+        first, second = (retained @ pools.collect(each) for each in (weighted, weighted * centred))
+        return np.asarray((second - first**2 / precision) / scale + log_determinants)
+
+    @cached_property
+    def _evidence(self) -> tuple[NodeBasis, Matrix, Floats, Floats]:
+        """A level enters the criterion smoothly in its log weight, so levels are pooled by that.
+
+        Returns the pools; lam/(lam + w) by rung and pool; and by rung, the precision of μ and the
+        log-determinant.
+        """
+        heaviest = self.weights.max()
+        log_weights = np.log(np.maximum(self.weights / heaviest, 1e-12))
+        n_pools = 2 + math.ceil(-2 * log_weights.min() / _LOG_STEP)
+        grid = ProductGrid((Axis(np.arange(1 - n_pools, 1) * _LOG_STEP / 2, exact=False),))
+        pools = grid.basis([log_weights])
+        ratios = heaviest * np.exp(grid.points) / self.ladder[:, None]
+        retained, totals = 1 / (1 + ratios), pools.collect(self.weights)
+        precision = retained @ totals
+        log_determinants = (np.log1p(ratios) / ratios) @ totals / self.ladder + np.log(precision)
+        return pools, retained, precision, log_determinants
+
+
+class _Shrinkage(Operator):
+    def __init__(self, nodes: Nodes, weights: Floats, lam: float) -> None:
+        super().__init__(nodes, weights, lam)
+        heaviest = weights.max()
+        self._lam = float(np.clip(lam, 1e-14 * heaviest, 1e100 * heaviest))
+        self._kept = weights / (weights + self._lam)
+        self._total = float(self._kept.sum())
+
+    @cached_property
+    def df(self) -> float:
+        return self._total - float(self._kept @ self._kept) / self._total
+
+    @cached_property
+    def influence(self) -> Floats:
+        inverse = 1 / (self.weights + self._lam)
+        return np.asarray(inverse * (1 + self._lam * inverse / self._total))
+
+    def _mean(self, response: Floats) -> Floats:
+        return np.asarray(self._kept @ response / self._total)
+
+    def apply(self, response: Floats) -> Floats:
+        mean = self._mean(response)
+        return np.asarray(mean + ((response - mean).T * self._kept).T)
+
+    def curve(self, response: Floats) -> NodeCurve:
+        values = np.concatenate([self.apply(response), self._mean(response)[None]])
+        return LevelEffects(self.nodes.points, values)
