@@ -28,7 +28,13 @@ class ScatterReader:
 
     @classmethod
     def learn(
-        cls, x: Any, y: Any, weights: Any, missing: str, binomial: bool, allowed: ResponseRange | None
+        cls,
+        x: Any,
+        y: Any,
+        weights: Any,
+        missing: str,
+        binomial: bool,
+        allowed: ResponseRange | None,
     ) -> tuple[ScatterReader, Design]:
         columns = _columns(x)
         if not 1 <= len(columns) <= _MOST_PREDICTORS:

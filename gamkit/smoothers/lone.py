@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gamkit.arrays import Floats
-from gamkit.errors import SmoothnessWarning, warn
+from gamkit.errors import DataError, SmoothnessWarning, warn
 from gamkit.grid.threads import chunks, in_parallel, threads
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.curves import NodeCurve
-from gamkit.smoothers.layout import Layout, stacked, wrapped
+from gamkit.smoothers.domain import Domain
+from gamkit.smoothers.layout import Layout, stacked
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.robust import REWEIGHTINGS, bisquare_weights, pseudo_residuals
 from gamkit.smoothers.scatter import Binned, Scatter, as_floats
@@ -24,35 +25,6 @@ _NEARLY_NOISELESS = 3e-3
 
 
 @dataclass(frozen=True)
-class Domain:
-    """Where a curve was fitted: a box, or one period."""
-
-    low: Floats
-    high: Floats
-    period: float | None
-
-    @classmethod
-    def of(cls, smoother: NodeSmoother, layout: Layout) -> Domain:
-        low, high = layout.low, layout.high
-        if (support := getattr(smoother, "support", None)) is not None:
-            low, high = np.minimum(low, support[0]), np.maximum(high, support[1])
-        return cls(low, high, smoother.cycle)
-
-    def beyond(self, x: Floats) -> Any:
-        """Which of the points lie outside."""
-        outside = ((x < self.low) | (x > self.high)).reshape(len(x), len(self.low)).any(axis=1)
-        return outside & (self.period is None)
-
-    def wrap(self, x: Floats) -> Floats:
-        return wrapped([x], self.period)[0]
-
-    def evaluate(self, curve: NodeCurve, x: Floats, derivative: int = 0) -> Floats:
-        if self.period is not None:
-            return curve(self.wrap(x), derivative)
-        return curve.continued(x, self.low, self.high, derivative)
-
-
-@dataclass(frozen=True)
 class FittedCurve:
     """What a built-in smoother's `fit` returns. It continues as a line beyond the data."""
 
@@ -61,8 +33,15 @@ class FittedCurve:
     df: float
 
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
-        x = as_floats("x", x).reshape(-1, len(self.domain.low))
-        return self.domain.evaluate(self.curve, stacked(x.T), derivative)
+        count = len(self.domain.low)
+        x = as_floats("x", x)
+        if x.shape[1:] != (count,) and (count > 1 or x.ndim > 1):
+            raise DataError(f"x must have {count} column(s), as in the fit, not shape {x.shape}.")
+        x = x.ravel() if count == 1 else x
+        known = np.isfinite(x).reshape(len(x), count).all(axis=1)
+        values = np.full(len(x), np.nan)
+        values[known] = self.domain.evaluate(self.curve, x[known], derivative)
+        return values
 
 
 @dataclass(frozen=True)
@@ -116,6 +95,14 @@ class LoneFit:
     def fitted_curve(self) -> FittedCurve:
         return FittedCurve(self.curve, self.domain, self.ordinary.operator.df)
 
+    def scale(self) -> float:
+        """RSS/(n − df − 1), from the rows themselves; from their differences if it interpolates."""
+        fit, rows = self.ordinary, self.ordinary.binned.rows
+        if fit.df_resid < 1e-3:
+            return _first_scale(fit.binned)
+        curve = self.curve if fit is self.final else fit.operator.curve(fit.response)
+        return float(rows.weights @ (rows.y - _at_rows(curve, rows)) ** 2) / fit.df_resid
+
 
 def fit_alone(smoother: NodeSmoother, scatter: Scatter, exact: bool = False) -> LoneFit:
     """Smooth one scatterplot."""
@@ -124,7 +111,7 @@ def fit_alone(smoother: NodeSmoother, scatter: Scatter, exact: bool = False) -> 
         fit, curve = _fit_finely(smoother, rows, rows.layout(smoother, exact))
         ordinary = fit
         for _ in range(REWEIGHTINGS if smoother.is_robust else 0):
-            fitted = at_rows(curve, rows)
+            fitted = _at_rows(curve, rows)
             negligible = 1e-9 * float(np.median(np.abs(rows.y - np.median(rows.y))))
             robustness = bisquare_weights(rows.y - fitted, negligible)
             pseudo = replace(rows, y=fitted + pseudo_residuals(rows.y - fitted, robustness))
@@ -136,7 +123,7 @@ def fit_alone(smoother: NodeSmoother, scatter: Scatter, exact: bool = False) -> 
     return LoneFit(fit, curve, Domain.of(smoother, fit.binned.layout), ordinary)
 
 
-def at_rows(curve: NodeCurve, rows: Scatter) -> Floats:
+def _at_rows(curve: NodeCurve, rows: Scatter) -> Floats:
     with threads():
         parts = in_parallel(lambda part: curve(stacked(rows[part].x)), chunks(len(rows)))
     return np.concatenate(parts)
@@ -187,7 +174,9 @@ def _choose(binned: Binned, tuner: Tuner) -> NodeFit:
                 estimate = half.scale
             elif fit.df_resid < 1e-3:
                 break
-        if abs(estimate / scale - 1) < 1e-3 and (binned.nodes.exact or response is not binned.means):
+        if abs(estimate / scale - 1) < 1e-3 and (
+            binned.nodes.exact or response is not binned.means
+        ):
             break
         response, scale = fit.response, estimate
     return fit

@@ -135,8 +135,13 @@ class Binned:
         level = float(self.weights.sum()) * (1e-13 * self.centre) ** 2
         return (1e-15 * self.squares + level) / len(self.rows) + 1e-200
 
-    def basis(self) -> NodeBasis:
-        return self.layout.grid.basis(self.rows.x)
+    def to_rows(self, kernel: Matrix) -> Matrix:
+        """Turn weights on the nodes' `means` into weights on the rows' responses."""
+        basis = self.layout.grid.basis(self.rows.x)
+        by_row = np.zeros((len(kernel), len(self.rows)))
+        for per_sum, out in zip(kernel * self.per_weight, by_row, strict=True):
+            basis.spread(per_sum, out, self.rows.weights)
+        return by_row
 
     def response(self, fit: Floats) -> Floats:
         """The `fit` at the nodes, plus the mean at each node of the rows' residuals from it."""
