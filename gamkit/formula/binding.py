@@ -1,4 +1,4 @@
-"""Decide what each name in an expression stands for: a column, a function or a caller's variable."""
+"""Decide what each name in an expression is: a column, a function or a caller's variable."""
 
 from __future__ import annotations
 

@@ -165,7 +165,7 @@ def number_column(name: str, rows: RowLabels, values: Floats) -> Column:
     with np.errstate(all="ignore"):
         if np.isfinite(values.sum()):
             return Column(name, rows, "number", values)
-    gaps = np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
+    gaps = any_in_row(np.isnan(values))
     infinite = bool(np.isinf(values).any())
     return Column(name, rows, "number", values, mask_or_none(gaps), maybe_infinite=infinite)
 
@@ -185,8 +185,12 @@ def mask_or_none(mask: Mask) -> Mask | None:
     return mask if mask.any() else None
 
 
+def any_in_row(mask: Mask) -> Mask:
+    return mask if mask.ndim == 1 else np.asarray(mask.any(axis=1))
+
+
 def first_row(where: Mask) -> int:
-    return int(np.argmax(where if where.ndim == 1 else where.any(axis=1)))
+    return int(np.argmax(any_in_row(where)))
 
 
 def object_array(items: tuple[Any, ...]) -> NDArray[np.object_]:

@@ -63,7 +63,7 @@ class Input:
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """Python code in which each free name is a key of `inputs` or `constants`, `np` or a transform."""
+    """Python code whose free names are `np`, transforms, and keys of `inputs` or `constants`."""
 
     text: str
     """What the user typed."""

@@ -69,8 +69,8 @@ def check_row_wise(expression: Expression, rows: Subset, result: Column) -> None
             agrees = False
         if not agrees:
             raise FormulaError(
-                f"{expression.text} gives a row a value that depends on the other rows, so it could "
-                "not be repeated on new data. Compute it first and add it to the data as a column."
+                f"{expression.text} gives a row a value that depends on the other rows, so it "
+                "cannot be repeated on new data. Compute it first and add it as a column."
             )
 
 

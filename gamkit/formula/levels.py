@@ -45,7 +45,7 @@ def number_levels(column: Column, numbers: Mapping[Any, int], *, unseen: bool = 
         if lookup[position] < 0 and not unseen:
             known = listing(tuple(numbers))
             raise column.level_error(position, f", which is not among its known levels: {known}.")
-    return lookup[column.values]
+    return lookup.take(column.values)
 
 
 def cells(columns: Sequence[Column]) -> Column:

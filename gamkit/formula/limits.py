@@ -22,7 +22,7 @@ def check_design_size(columns: int, rows: int = 0) -> None:
     if columns > MAX_COLUMNS:
         raise LimitError(
             f"The parametric terms need {columns:,} columns or more, and the limit is "
-            f"{MAX_COLUMNS:,}. Use re() for a factor with many levels, and s() for a flexible curve."
+            f"{MAX_COLUMNS:,}. Use re() for a factor with many levels, and s() for a curve."
         )
     if columns * rows > MAX_DENSE_VALUES:
         raise LimitError(

@@ -171,7 +171,7 @@ def _merge_summaries(a: Summary, b: Summary) -> Summary:
 class _WitnessFinder:
     reader: _Reader
     groups: dict[tuple[str, ...], int]
-    """Expressions whose joint values are levels even if numeric, and how many levels may be kept."""
+    """Expressions whose joint values are levels even if numeric, and how many to keep."""
     allowed: ResponseRange | None
 
     def find(self, frame: pd.DataFrame, _: int = 0) -> tuple[pd.DataFrame, Gaps]:

@@ -14,6 +14,7 @@ from gamkit.errors import DataError
 from gamkit.formula.columns import Column, Kind, RowLabels, mask_or_none, number_column
 
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_QUICKER_TO_COPY = 10_000
 _OBJECT_DTYPES = {
     "integer": "Int64",
     "floating": "Float64",
@@ -79,7 +80,7 @@ def _read(values: Any, name: str, rows: RowLabels | None) -> Column:
 
 def _as_array(values: Any) -> NDArray[Any]:
     if isinstance(values, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(values), None, values.data)
+        values = np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     array = np.asarray(values)
     if array.dtype.kind in "US":  # NumPy would turn the NaN of ["a", nan] into text.
         array = np.asarray(values, dtype=object)
@@ -198,4 +199,6 @@ class _Pin:
 
 
 def _snapshot(series: pd.Series) -> NDArray[Any]:
-    return np.asarray(_Pin(series)) if _COPY_ON_WRITE else np.array(series)
+    if _COPY_ON_WRITE and len(series) > _QUICKER_TO_COPY:
+        return np.asarray(_Pin(series))
+    return np.array(series.values)

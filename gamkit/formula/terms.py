@@ -118,7 +118,7 @@ class ParametricTerm:
 
 
 def _axes(variable: Variable) -> tuple[Predictor, ...]:
-    """The columns beneath a transformed variable, or else the variable itself, if either will do."""
+    """The columns beneath a transformed variable, or else the variable itself, or nothing."""
     expression = variable.expressions[0]
     inputs = expression.inputs.values()
     is_quantitative = all(each.kind in ("number", "date") for each in inputs)

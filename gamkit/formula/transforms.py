@@ -16,6 +16,7 @@ import patsy
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.errors import DataError, FormulaError
+from gamkit.formula.columns import any_in_row
 from gamkit.formula.limits import MAX_COLUMNS, MAX_DEGREE, check_design_size
 from gamkit.formula.reading import read_column
 
@@ -37,8 +38,8 @@ class Summary:
 
     @classmethod
     def of(cls, values: Floats) -> Summary:
-        finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
-        values = values if finite.all() else values[finite]
+        unusable = any_in_row(~np.isfinite(values))
+        values = values[~unusable] if unusable.any() else values
         mean = values.sum(axis=0) / max(len(values), 1)
         low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
         return cls(values, len(values), mean, ((values - mean) ** 2).sum(axis=0), low, high)
@@ -208,7 +209,7 @@ def _cubic_regression_spline(name: str, ends: int) -> Transform:
 
     def replay(x: Any, *, knots: Floats, constraints: Matrix | None) -> Matrix:
         values = _vector(as_floats(x), len(knots))
-        check_design_size(max(np.shape(np.atleast_2d(constraints))))
+        _check_constraints(constraints)
         finite = np.isfinite(values)
         basis = getattr(patsy, name)(
             np.where(finite, values, knots[0]), None, knots[1:-1], knots[0], knots[-1], constraints
@@ -245,7 +246,7 @@ def _learn_te(*margins: Summary, constraints: Any = None) -> State:
 def _te(*margins: Any, constraints: Matrix | None) -> Matrix:
     bases = [as_floats(margin) for margin in margins]
     check_design_size(math.prod(math.prod(basis.shape[1:]) for basis in bases), len(bases[0]))
-    check_design_size(max(np.shape(np.atleast_2d(constraints))))
+    _check_constraints(constraints)
     return np.asarray(patsy.te(*bases, constraints=constraints))
 
 
@@ -253,6 +254,12 @@ def _constraints(given: Any, free_basis: Callable[[], Matrix]) -> Matrix | None:
     if isinstance(given, str) and given == "center":
         return np.atleast_2d(free_basis().mean(axis=0))
     return None if given is None else np.array(given, dtype=np.float64, ndmin=2)
+
+
+def _check_constraints(constraints: Matrix | None) -> None:
+    """patsy factorises them into a square matrix before it looks at their shape."""
+    if constraints is not None:
+        check_design_size(max(np.shape(constraints), default=0))
 
 
 def _vector(values: Floats, columns: int = 1) -> Floats:

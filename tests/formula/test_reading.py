@@ -76,23 +76,25 @@ def test_time_zones_are_instants():
         spec.evaluate(DATA)
 
 
-def test_a_design_does_not_follow_later_edits():
-    data, arrays = DATA.copy(), {name: DATA[name].to_numpy(copy=True) for name in "xyk"}
-    designs = [fit("y ~ s(x)", each, weights="k")[1] for each in (data, arrays)]
+@pytest.mark.parametrize("n", [60, 20_000])
+def test_a_design_does_not_follow_later_edits(n):
+    original, data = frame(n), frame(n)
+    arrays = {name: original[name].to_numpy(copy=True) for name in "xyk"}
+    kept = [fit("y ~ s(x)", each, weights="k")[1].rows for each in (data, arrays)]
     data.loc[0, ["x", "y", "k"]] = 99
     data.iloc[1, :2] = 99.0
     for array in arrays.values():
         array[:] = 99
-    for design in designs:
-        assert_array_equal(design.rows.smooths[0].x[0], DATA.x)
-        assert_array_equal(design.rows.response, DATA.y)
-        assert_array_equal(design.rows.weights, DATA.k)
+    for rows in kept:
+        assert_array_equal(rows.smooths[0].x[0], original.x)
+        assert_array_equal(rows.response, original.y)
+        assert_array_equal(rows.weights, original.k)
 
 
 @pytest.mark.skipif(pd.__version__ < "3", reason="needs copy-on-write")
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
-def test_float_columns_are_not_copied(convert):
-    data = convert(DATA)
+def test_long_float_columns_are_not_copied(convert):
+    data = convert(frame(20_000))
     _, design = fit("y ~ s(x)", data)
     assert np.shares_memory(design.rows.smooths[0].x[0], data["x"].to_numpy())
 
