@@ -1,0 +1,1 @@
+"""One backfitting loop inside one scoring loop, on arrays, for any smoother."""

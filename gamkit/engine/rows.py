@@ -41,18 +41,25 @@ class Rows:
     response: Floats | None = None
     weights: Floats | None = None
     """Positive prior weights; `None` stands for ones."""
+    robustness: Floats | None = None
+    """Factors on the weights, which a robust fit gives to outlying rows."""
 
     def __len__(self) -> int:
         return int(self.dense.shape[1])
 
     def __getitem__(self, rows: slice | Indices) -> Rows:
-        optional = (self.offset, self.response, self.weights)
+        optional = (self.offset, self.response, self.weights, self.robustness)
         return Rows(
             self.dense[:, rows],
             tuple(codes[rows] for codes in self.factors),
             tuple(smooth[rows] for smooth in self.smooths),
             *(None if column is None else column[rows] for column in optional),
         )
+
+    @property
+    def y(self) -> Floats:
+        assert self.response is not None, "only training rows have a response"
+        return self.response
 
     @property
     def prior_weights(self) -> Floats:
@@ -71,3 +78,7 @@ class ParametricLayout:
     """The design columns of each entry of `Rows.factors`."""
     codings: tuple[Matrix, ...] = ()
     """For each entry of `Rows.factors`, those columns' values in each cell: (cells, columns)."""
+
+    @property
+    def has_intercept(self) -> bool:
+        return len(self.dense_columns) > 0 and self.names[self.dense_columns[0]] == "Intercept"

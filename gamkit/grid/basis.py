@@ -22,6 +22,9 @@ class Strand(NamedTuple):
     fraction: Fractions = NO_FRACTIONS
     scale: Floats = ONES
 
+    def rows(self, rows: slice) -> Strand:
+        return Strand(self.node[rows], self.fraction[rows], self.scale[rows])
+
     def scaled(self, factor: Floats) -> Strand:
         return self._replace(scale=self.scale * factor if self.scale.size else factor)
 
@@ -52,6 +55,9 @@ class NodeBasis:
         if self.strands[0].scale.size:
             weights = weights * sum(strand.scale for strand in self.strands)
         return self.collect(weights)
+
+    def rows(self, rows: slice) -> NodeBasis:
+        return NodeBasis(self.size, tuple(strand.rows(rows) for strand in self.strands))
 
     def per_level(self, level: Codes, n_levels: int) -> NodeBasis:
         """A copy of the columns for each level of a factor."""
@@ -100,4 +106,22 @@ class DenseBasis:
         out += rows
 
 
-Basis: TypeAlias = NodeBasis | DenseBasis
+@dataclass(frozen=True)
+class CodedBasis:
+    """B = cells·coding: a factor's contrasts, without its dummies ever being formed."""
+
+    cells: NodeBasis
+    coding: Matrix
+
+    @property
+    def size(self) -> int:
+        return int(self.coding.shape[1])
+
+    def collect(self, rows: Floats) -> Floats:
+        return np.asarray(self.cells.collect(rows) @ self.coding)
+
+    def spread(self, values: Floats, out: Floats, weights: Floats = ONES) -> None:
+        self.cells.spread(self.coding @ values, out, weights)
+
+
+Basis: TypeAlias = NodeBasis | DenseBasis | CodedBasis

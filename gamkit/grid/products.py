@@ -9,13 +9,17 @@ import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.grid import loops
-from gamkit.grid.basis import Basis, DenseBasis, NodeBasis
+from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis
 
 _LARGEST_TABLE = 2**21
 
 
 def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
     """leftᵀ·W·right, as a SciPy sparse array where a table would be large."""
+    if isinstance(left, CodedBasis):
+        return left.coding.T @ cross_product(left.cells, right, weights)
+    if isinstance(right, CodedBasis):
+        return cross_product(left, right.cells, weights) @ right.coding
     if isinstance(left, DenseBasis):
         if isinstance(right, DenseBasis):
             return (left.columns * weights) @ right.columns.T

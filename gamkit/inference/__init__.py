@@ -1,0 +1,1 @@
+"""Covariances, tests and intervals, computed on first use and never n × n."""

@@ -28,6 +28,9 @@ class NodeCurve(ABC):
         """The slope along `axis` with which the curve leaves the range at the edge points `x`."""
         return self(x, derivative=1)
 
+    def plus(self, trend: Trend) -> NodeCurve:
+        return Trended(self, trend)
+
     def continued(self, x: Floats, low: Floats, high: Floats, derivative: int = 0) -> Floats:
         """The curve, continued as a line beyond the box from `low` to `high` (each (d,))."""
         if not x.size or ((x.min(axis=0) >= low).all() and (x.max(axis=0) <= high).all()):
@@ -41,6 +44,39 @@ class NodeCurve(ABC):
             elif beyond.size:
                 values[beyond] = self.slope(edge[beyond], axis) if derivative == 1 else 0.0
         return values
+
+
+@dataclass(frozen=True)
+class Trend(NodeCurve):
+    """The plane level + (x − origin)·slopes."""
+
+    origin: Floats
+    """Shape (d,)."""
+    level: Floats
+    """Shape () or (K,)."""
+    slopes: Floats
+    """Shape (d,) or (d, K)."""
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        if derivative:
+            return self.slope(x, 0) * (derivative == 1)
+        offsets = x.reshape(len(x), len(self.origin)) - self.origin
+        return np.asarray(self.level + np.dot(offsets, self.slopes))
+
+    def slope(self, x: Floats, axis: int) -> Floats:
+        return np.repeat(self.slopes[axis : axis + 1], len(x), axis=0)
+
+
+@dataclass(frozen=True)
+class Trended(NodeCurve):
+    curve: NodeCurve
+    trend: Trend
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        return self.curve(x, derivative) + self.trend(x, derivative)
+
+    def slope(self, x: Floats, axis: int) -> Floats:
+        return self.curve.slope(x, axis) + self.trend.slope(x, axis)
 
 
 @dataclass(frozen=True)
@@ -84,6 +120,12 @@ class Piecewise(NodeCurve):
 
     def slope(self, x: Floats, axis: int) -> Floats:
         return self._evaluate(x, 1)
+
+    def plus(self, trend: Trend) -> NodeCurve:
+        coefficients = self.coefficients.copy()
+        coefficients[:, 0] += trend(self.breaks)
+        coefficients[:, 1] += trend.slopes[0]
+        return Piecewise(self.breaks, coefficients, self.smooth)
 
     def _evaluate(self, x: Floats, derivative: int) -> Floats:
         coefficients = self.coefficients.reshape(len(self.breaks), 4, -1)

@@ -20,6 +20,7 @@ from gamkit.smoothers.scatter import Binned, Scatter, as_floats
 from gamkit.smoothers.tuner import Tuner
 
 _MOST_STEPS = 40
+_MANY_ROWS = 100_000
 _NEARLY_NOISELESS = 3e-3
 """The share of y's variance below which noise is too slight for interpolation to do harm."""
 
@@ -129,17 +130,18 @@ def _at_rows(curve: NodeCurve, rows: Scatter) -> Floats:
     return np.concatenate(parts)
 
 
-def warn_if_out_of_reach(wanted: float | None, reached: float) -> None:
+def warn_if_out_of_reach(wanted: float | None, reached: float, term: str = "") -> None:
     # Smoothers with whole numbers of bins, knots or neighbours can only come near.
     if wanted is not None and abs(reached - wanted) > max(0.5, 0.05 * wanted):
         message = f"df={wanted:g} is out of reach for these data; the fit has df={reached:.3g}."
-        warn(message, SmoothnessWarning)
+        warn(f"{term}: {message}" if term else message, SmoothnessWarning)
 
 
 def _fit_finely(
     smoother: NodeSmoother, rows: Scatter, layout: Layout, smoothness: Any = None
 ) -> tuple[NodeFit, NodeCurve]:
     """Fit, and again on finer grids for as long as the fit asks for one."""
+    least_growth = 1.0
     while True:
         binned = Binned.of(rows, layout)
         tuner = smoother.tuner(binned.nodes, binned.weights)
@@ -151,8 +153,10 @@ def _fit_finely(
             fit = NodeFit.of(binned, smoother.fixed(tuner))
         curve = fit.operator.curve(fit.response)
         finer = None if binned.nodes.exact else layout.refined([(fit.operator, curve)], fit.scale)
-        if finer is None or len(finer.grid.points) <= len(binned.nodes):
+        if finer is None or len(finer.grid.points) <= least_growth * len(binned.nodes):
             return fit, curve
+        # What is left after one round is a kink or two, too few of many rows to move the fit.
+        least_growth = 1.05 if len(rows) > _MANY_ROWS else 1.0
         layout = finer
 
 

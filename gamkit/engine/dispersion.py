@@ -1,0 +1,53 @@
+"""The negative binomial's dispersion, by maximum likelihood at given means."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import digamma, zeta
+
+from gamkit.arrays import Floats
+from gamkit.engine.problem import Piece, Problem
+from gamkit.families import Family
+
+_LIMITS = math.log(1e-7), math.log(1e5)
+
+
+def improved_alpha(problem: Problem, coefficients: Floats, family: Family) -> tuple[float, float]:
+    """Newton's steps on log(alpha): the new alpha, and the first step in standard errors."""
+    blocks = problem.blocks(coefficients)
+
+    def prepare(piece: Piece) -> tuple[Floats, ...]:
+        weights = np.ones(len(piece.response)) if piece.weights is None else piece.weights
+        # The costly special functions depend on y alone, which takes few values.
+        values = np.unique(piece.response)
+        totals = np.bincount(np.searchsorted(values, piece.response), weights, len(values))
+        return piece.response, family.mean(piece.predictor(blocks)), weights, values, totals
+
+    prepared = problem.pieces.map(prepare)
+    assert family.alpha is not None
+    log_alpha, first = math.log(family.alpha), None
+    for _ in range(8):
+        size = math.exp(-log_alpha)
+        slope, curvature = prepared.total(lambda piece: _derivatives(size, *piece))  # noqa: B023
+        step = slope / max(-curvature, abs(slope) / 2, 1e-300)
+        step = min(max(log_alpha + step, _LIMITS[0]), _LIMITS[1]) - log_alpha
+        log_alpha += step
+        first = math.sqrt(abs(step * slope)) if first is None else first
+        if abs(step) < 0.1:
+            break
+    return math.exp(log_alpha), first or 0.0
+
+
+def _derivatives(
+    size: float, y: Floats, mean: Floats, weights: Floats, values: Floats, totals: Floats
+) -> Floats:
+    """The log-likelihood's first two derivatives in log(alpha), where size = 1/alpha."""
+    per_total = 1 / (size + mean)
+    excess = (mean - y) * per_total
+    first = totals @ (digamma(values + size) - digamma(size))
+    first += weights @ (excess - np.log1p(mean / size))
+    second = totals @ (zeta(2, values + size) - zeta(2, size))
+    second += weights @ (per_total * (mean / size - excess))
+    return np.array([-size * first, size * first + size**2 * second])

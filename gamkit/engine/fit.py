@@ -1,0 +1,198 @@
+"""A whole fit: lay out the grids, run local scoring, and go again if the grids or weights ask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.functions import AdditivePredictor, TermFunction
+from gamkit.engine.problem import Problem
+from gamkit.engine.rows import ParametricLayout, Rows
+from gamkit.engine.scoring import Controls, Solution, local_scoring
+from gamkit.engine.terms import Term, TermSpec
+from gamkit.errors import GamError
+from gamkit.families import Family
+from gamkit.grid.partitions import InMemory, Partitions
+from gamkit.grid.threads import chunks
+from gamkit.smoothers.curves import NodeCurve, Trend
+from gamkit.smoothers.layout import Layout, lay_out, wrapped
+from gamkit.smoothers.robust import REWEIGHTINGS, bisquare_weights, pseudo_residuals
+
+_MOST_REFINEMENTS = 3
+
+
+@dataclass(frozen=True)
+class Fit:
+    solution: Solution
+    """With every term centred."""
+    predictor: AdditivePredictor
+    variance_ratio: float = 1.0
+    """For a robust fit, the pseudo-values' scale as a share of the residuals'."""
+
+    @property
+    def problem(self) -> Problem:
+        return self.solution.backfitter.problem
+
+
+def partitioned(rows: Rows, specs: Sequence[TermSpec]) -> InMemory[Rows]:
+    """Rows in memory, cut into pieces for the threads."""
+    if any(spec.smoother.resolution(spec.n_predictors).placement == "rows" for spec in specs):
+        return InMemory([rows])
+    return InMemory([rows[chunk] for chunk in chunks(len(rows))])
+
+
+def fit_model(
+    data: Partitions[Rows],
+    n_rows: int,
+    parametric: ParametricLayout,
+    specs: Sequence[TermSpec],
+    family: Family,
+    controls: Controls,
+) -> Fit:
+    """Fit the additive model η = offset + X·β + Σ smooths."""
+    robust = next((spec.label for spec in specs if spec.smoother.is_robust), None)
+    if robust and not (family.is_linear and isinstance(data, InMemory)):
+        raise GamError(
+            f"{robust}: robust=True needs the gaussian family, the identity link and all the rows "
+            "in memory."
+        )
+    periods = [spec.smoother.cycle for spec in specs]
+    layouts = lay_out(
+        [spec.smoother for spec in specs],
+        [spec.label for spec in specs],
+        data.map(
+            lambda rows: [wrapped(s.x, p) for s, p in zip(rows.smooths, periods, strict=True)]
+        ),
+        [spec.n_predictors for spec in specs],
+        n_rows,
+        controls.exact,
+    )
+
+    def run(data: Partitions[Rows], layouts: Sequence[Layout], last: Fit | None) -> Fit:
+        problem = Problem(data, n_rows, parametric, specs, layouts, controls.select)
+        start = None if last is None else _carried_over(last, problem)
+        known = family if last is None else last.solution.family
+        return _finish(local_scoring(problem, known, controls, start))
+
+    fit = run(data, layouts, None)
+    for _ in range(_MOST_REFINEMENTS):
+        finer = _refined(fit)
+        if finer is None:
+            break
+        layouts, fit = finer, run(data, finer, fit)
+    if robust:
+        assert isinstance(data, InMemory)
+        for _ in range(REWEIGHTINGS):
+            reweighted, variance_ratio = _downweighted(data, fit.predictor)
+            fit = replace(run(reweighted, layouts, fit), variance_ratio=variance_ratio)
+    return fit
+
+
+def _finish(solution: Solution) -> Fit:
+    """Centre the terms, and turn node values into the smoothers' own curves."""
+    backfitter = solution.backfitter
+    problem, linear = backfitter.problem, backfitter.linear
+    blocks = list(zip(problem.terms, problem.smooth_slices, strict=True))
+    levels = [_level_of_unseen(term, solution.coefficients[block]) for term, block in blocks]
+    coefficients = linear.identified(solution.coefficients, levels)
+    smooths = tuple(
+        term_function(
+            term,
+            [
+                _zero(term)
+                if k in linear.duplicates
+                else part.curve(coefficients[block][part.cells])
+                for part in term.components
+            ],
+        )
+        for k, (term, block) in enumerate(blocks)
+    )
+    params = design_coefficients(problem, coefficients)
+    params[aliased_columns(solution)] = 0.0
+    predictor = AdditivePredictor(problem.parametric, params, smooths)
+    return Fit(replace(solution, coefficients=coefficients), predictor)
+
+
+def design_coefficients(problem: Problem, coefficients: Floats) -> Floats:
+    """The parametric blocks of `coefficients` (a vector, or columns), on the design's columns."""
+    layout = problem.parametric
+    params = np.zeros((len(layout.names), *coefficients.shape[1:]))
+    dense = coefficients[problem.slices[0]]
+    params[layout.dense_columns] = solve_triangular(problem.conditioner, dense, check_finite=False)
+    for columns, block in zip(layout.factor_columns, problem.slices[1:], strict=False):
+        params[columns] = coefficients[block]
+    return params
+
+
+def aliased_columns(solution: Solution) -> Floats:
+    layout = solution.backfitter.problem.parametric
+    columns = np.concatenate([layout.dense_columns, *layout.factor_columns])
+    return np.sort(columns[~solution.backfitter.linear.kept[: len(columns)]])
+
+
+def term_function(term: Term, curves: Sequence[NodeCurve]) -> TermFunction:
+    smoother = term.spec.smoother
+    low, high = _boxes(term)
+    bounded = smoother.centred and smoother.cycle is None
+    return TermFunction(tuple(curves), low, high, smoother.cycle, bounded)
+
+
+def _boxes(term: Term) -> tuple[Matrix, Matrix]:
+    points = [part.nodes.points.reshape(len(part.nodes), -1) for part in term.components]
+    low, high = np.array([x.min(axis=0) for x in points]), np.array([x.max(axis=0) for x in points])
+    if (support := getattr(term.spec.smoother, "support", None)) is not None:
+        return np.minimum(low, support[0]), np.maximum(high, support[1])
+    return low, high
+
+
+def _zero(term: Term) -> NodeCurve:
+    origin = np.zeros(term.spec.n_predictors)
+    return Trend(origin, np.zeros(()), origin)
+
+
+def _level_of_unseen(term: Term, values: Floats) -> float | None:
+    """Random intercepts are not centred over the rows: it is an unseen level that predicts 0."""
+    if term.spec.smoother.centred:
+        return None
+    return float(term.components[0].curve(values)(np.array([-1.0]))[0])
+
+
+def _refined(fit: Fit) -> list[Layout] | None:
+    backfitter = fit.solution.backfitter
+    layouts = [term.layout for term in fit.problem.terms]
+    finer = {}
+    for position in backfitter.active if fit.solution.drift is None else ():
+        operators = [part.operator for part in fit.problem.terms[position].components]
+        fits = list(zip(operators, fit.predictor.smooths[position].curves, strict=True))
+        if layout := layouts[position].refined(fits, backfitter.scale):
+            finer[position] = layout
+    return [finer.get(k, layout) for k, layout in enumerate(layouts)] if finer else None
+
+
+def _carried_over(last: Fit, problem: Problem) -> Floats:
+    """The last fit's coefficients, on the nodes of `problem`."""
+    coefficients = np.zeros(problem.size)
+    n_parametric = problem.smooth_slices[0].start
+    coefficients[:n_parametric] = last.solution.coefficients[:n_parametric]
+    for term, block, function in zip(
+        problem.terms, problem.smooth_slices, last.predictor.smooths, strict=True
+    ):
+        for level, part in enumerate(term.components):
+            coefficients[block][part.cells] = function.of_level(level, part.nodes.points)
+    return coefficients
+
+
+def _downweighted(data: InMemory[Rows], fitted: AdditivePredictor) -> tuple[InMemory[Rows], float]:
+    """Give the rows Cleveland's robustness weights, which every term then shares."""
+    parts = data.map(lambda rows: (rows.y - fitted(rows)) * np.sqrt(rows.prior_weights))
+    residuals = np.concatenate(parts.pieces)
+    robustness = bisquare_weights(residuals, 1e-9 * float(np.abs(residuals).max()))
+    shares = np.split(robustness, np.cumsum([len(rows) for rows in data.pieces])[:-1])
+    pieces = [replace(rows, robustness=own) for rows, own in zip(data.pieces, shares, strict=True)]
+    pseudo = pseudo_residuals(residuals, robustness)
+    ratio = (pseudo @ pseudo + 1e-300) / (residuals @ residuals + 1e-300)
+    return InMemory(pieces), float(ratio * robustness.mean())

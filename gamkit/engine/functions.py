@@ -1,0 +1,82 @@
+"""A fitted additive predictor, which needs nothing of the rows that it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamkit.arrays import Floats, Mask, Matrix
+from gamkit.engine.rows import ParametricLayout, Rows, SmoothColumns
+from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.layout import stacked, wrapped
+
+
+@dataclass(frozen=True)
+class TermFunction:
+    """A smooth term: a curve for each `by` level, each with its box of training data."""
+
+    curves: tuple[NodeCurve, ...]
+    low: Matrix
+    """Shape (curves, predictors)."""
+    high: Matrix
+    period: float | None = None
+    bounded: bool = True
+    """False if the curves hold everywhere, as cyclic ones and random intercepts do."""
+
+    def __call__(
+        self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False
+    ) -> Floats:
+        """The term's part of η; with `hold`, constant beyond the box rather than linear."""
+        x = stacked(wrapped(columns.x, self.period))
+        if columns.level is None:
+            values = self.of_level(0, x, derivative, hold=hold)
+        else:
+            values = np.empty(len(x))
+            for level in range(len(self.curves)):
+                rows = np.flatnonzero(columns.level == level)
+                values[rows] = self.of_level(level, x[rows], derivative, hold=hold)
+        return values if columns.multiplier is None else values * columns.multiplier
+
+    def of_level(self, level: int, x: Floats, derivative: int = 0, *, hold: bool = False) -> Floats:
+        curve, low, high = self.curves[level], self.low[level], self.high[level]
+        if not self.bounded:
+            return curve(x, derivative)
+        return curve.continued(np.clip(x, low, high) if hold else x, low, high, derivative)
+
+    def beyond(self, columns: SmoothColumns) -> Mask:
+        """The rows that lie outside the training data's range."""
+        outside = np.zeros(len(columns.x[0]), bool)
+        level = 0 if columns.level is None else columns.level
+        for axis, x in enumerate(columns.x if self.bounded else ()):
+            low, high = self.low[level, axis], self.high[level, axis]
+            slack = 1e-9 * (high - low)
+            outside |= (x < low - slack) | (x > high + slack)
+        return outside
+
+
+@dataclass(frozen=True)
+class AdditivePredictor:
+    """η = offset + X·params + Σ smooths."""
+
+    layout: ParametricLayout
+    params: Floats
+    """0 for an aliased column."""
+    smooths: tuple[TermFunction, ...]
+
+    def __call__(self, rows: Rows, *, hold: bool = False) -> Floats:
+        eta = self.parametric(rows, self.params)
+        if rows.offset is not None:
+            eta += rows.offset
+        for smooth, columns in zip(self.smooths, rows.smooths, strict=True):
+            eta += smooth(columns, hold=hold)
+        return eta
+
+    def parametric(self, rows: Rows, params: Floats) -> Floats:
+        """X·params, where `params` may have several columns."""
+        layout = self.layout
+        values = np.dot(rows.dense.T, params[layout.dense_columns])
+        factors = zip(rows.factors, layout.codings, layout.factor_columns, strict=True)
+        for codes, coding, columns in factors:
+            values += np.take(coding @ params[columns], codes, axis=0)
+        return np.asarray(values)

@@ -1,0 +1,228 @@
+"""The joint least-squares step over the parametric columns and every smooth's trend."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gamkit.arrays import Floats, Indices, Mask, Matrix
+from gamkit.engine.problem import Problem
+from gamkit.errors import GamError
+from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis
+from gamkit.grid.products import cross_product
+from gamkit.grid.threads import chunks
+
+_ALIASED = 1e-8
+"""A column is aliased if those before it leave less than this share of its sum of squares."""
+_RIDGE = 1e-12
+_CELLS_AT_A_TIME = 2**19
+
+
+@dataclass(frozen=True)
+class TrendGram:
+    """Computes XᵀWX on a piece, for X = (numeric columns, smooths' trends, factors)."""
+
+    trends: Sequence[Matrix]
+
+    def __call__(self, bases: Sequence[Basis], weights: Floats) -> Matrix:
+        dense, *rest = bases
+        factors = [basis for basis in rest if isinstance(basis, CodedBasis)]
+        smooths = [basis for basis in rest if isinstance(basis, NodeBasis)]
+        assert isinstance(dense, DenseBasis)
+        width = dense.size + sum(trend.shape[1] for trend in self.trends)
+        edges = list(pairwise(accumulate((basis.size for basis in factors), initial=width)))
+        gram = np.zeros((edges[-1][1] if edges else width,) * 2)
+        for rows in chunks(len(weights), max(_CELLS_AT_A_TIME // (width + 1), 4096)):
+            root = np.sqrt(weights[rows])
+            columns = np.zeros((width, len(root)))
+            np.multiply(dense.columns[:, rows], root, out=columns[: dense.size])
+            remaining = iter(columns[dense.size :])
+            for basis, trend in zip(smooths, self.trends, strict=True):
+                part = basis.rows(rows)
+                for values in trend.T:
+                    part.spread(values, next(remaining), root)
+            gram[:width, :width] += columns @ columns.T
+            for factor, (start, stop) in zip(factors, edges, strict=True):
+                part_of_factor = CodedBasis(factor.cells.rows(rows), factor.coding)
+                gram[:width, start:stop] += cross_product(DenseBasis(columns), part_of_factor, root)
+        for k, (left, (top, bottom)) in enumerate(zip(factors, edges, strict=True)):
+            for right, (start, stop) in zip(factors[k:], edges[k:], strict=True):
+                gram[top:bottom, start:stop] = cross_product(left, right, weights)
+        return np.triu(gram) + np.triu(gram, 1).T
+
+
+class LinearPart:
+    """The columns that are fitted jointly, of which aliased ones are set aside on first sight.
+
+    Of two columns that say the same, a smooth's own line outranks a parametric column, and that
+    outranks the level means of a `by` smooth and the slopes of a surface.
+    """
+
+    kept: Mask
+    """For each column, block by block, whether it is in use."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        # A constant is the intercept over again, and needs no pass over the rows.
+        skipped = [
+            int(problem.parametric.has_intercept and not term.spec.has_multiplier)
+            for term in problem.terms
+        ]
+        trends = [term.trends[:, skip:] for term, skip in zip(problem.terms, skipped, strict=True)]
+        self.gram_of = TrendGram(trends)
+        widths = [block.stop - block.start for block in problem.slices[: problem.first_smooth]]
+        self._n_parametric = sum(widths)
+        self._source = _sources(widths, [trend.shape[1] for trend in trends], skipped)
+        widths += [term.trends.shape[1] for term in problem.terms]
+        self.columns = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+        """Each block's columns."""
+        self._is_settled = False
+
+    @property
+    def rank(self) -> int:
+        return int(self.kept.sum())
+
+    def reweight(self, computed: Matrix) -> None:
+        gram = computed[np.ix_(self._source, self._source)]
+        if not self._is_settled:
+            self._find_aliases(gram)
+        self.parametric_weights = np.diag(gram)[: self._n_parametric]
+        reduced = self._reduced(self._reduced(gram).T)
+        self._solve = _Cholesky(reduced).solve
+        if not self._is_settled:
+            self._relations = self._expanded(self._solve(self._reduced(gram[:, ~self.kept])))
+            self._is_settled = True
+
+    def step(self, scores: Floats) -> tuple[Floats, float]:
+        """The least-squares change in all coefficients, and the fall in the sum of squares."""
+        blocks = zip(self._problem.terms, self._problem.smooth_slices, strict=True)
+        own = [scores[block] @ term.trends for term, block in blocks]
+        gradient = self._reduced(np.concatenate([scores[: self._n_parametric], *own]))
+        solution = self._solve(gradient)
+        return self._on_nodes(self._expanded(solution)), float(solution @ gradient)
+
+    def identified(self, coefficients: Floats, levels: Sequence[float | None]) -> Floats:
+        """The same predictor, with no smooth holding any of an aliased column.
+
+        This is what centres a term. One with an entry in `levels` gives up that constant instead.
+        """
+        held = np.zeros(len(self.kept))
+        for position, (block, level) in enumerate(
+            zip(self._problem.smooth_slices, levels, strict=True)
+        ):
+            amounts = self.aliased_part(position, coefficients[block])
+            if level is not None and not self.kept_trends(position)[0]:
+                amounts[0] = level
+            held[self._trend_columns(position)] = amounts
+        return coefficients + self._on_nodes(self._relations @ held[~self.kept] - held)
+
+    def kept_trends(self, position: int) -> Mask:
+        return self.kept[self._trend_columns(position)]
+
+    def aliased_part(self, position: int, values: Floats) -> Floats:
+        """The coefficients of `values` on a term's aliased trends, by its prior weights."""
+        term, aliased = self._problem.terms[position], ~self.kept_trends(position)
+        amounts = np.zeros((len(aliased), *values.shape[1:]))
+        weighted = term.trends[:, aliased].T * term.prior
+        if aliased.any():
+            amounts[aliased] = _Cholesky(weighted @ term.trends[:, aliased]).solve(
+                weighted @ values
+            )
+        return amounts
+
+    def _trend_columns(self, position: int) -> slice:
+        return self.columns[self._problem.first_smooth + position]
+
+    def _find_aliases(self, gram: Matrix) -> None:
+        problem, dense = self._problem, self.columns[0]
+        rank = np.full(len(gram), 2)
+        rank[: int(problem.parametric.has_intercept)] = 0
+        for position, term in enumerate(problem.terms):
+            columns = self._trend_columns(position)
+            rank[columns] = 1 if term.spec.n_predictors == 1 else 3
+            if not term.spec.has_multiplier:
+                rank[columns][: term.spec.n_curves] = 3
+        sizes = np.diag(gram).copy()
+        # Conditioned columns have a mean square near 1, unless rounding is all that is left.
+        sizes[dense] *= sizes[dense] > 1e-22 * sizes[dense].max(initial=0)
+        order = np.argsort(rank, kind="stable")
+        order = order[sizes[order] > 0]
+        self.kept = np.zeros(len(gram), bool)
+        self.kept[order] = _Cholesky(gram[np.ix_(order, order)]).pivots > _ALIASED
+        self.dense_directions = np.eye(dense.stop)
+        """Spans the conditioned coefficients that give every aliased numeric column a 0."""
+        if not self.kept[dense].all():
+            self.dense_directions = np.linalg.qr(problem.conditioner[:, self.kept[dense]])[0]
+        self._others = dense.stop + np.flatnonzero(self.kept[dense.stop :])
+        self.duplicates = self._duplicate_smooths(gram)
+        """The smooth terms whose predictor an earlier smooth has already taken."""
+
+    def _duplicate_smooths(self, gram: Matrix) -> dict[int, int]:
+        lines = {
+            position: self._trend_columns(position).stop - 1
+            for position, term in enumerate(self._problem.terms)
+            if term.spec.is_plain_curve and term.trends.shape[1] == 2
+        }
+        return {
+            position: first
+            for position, line in lines.items()
+            if not self.kept[line]
+            for first, other in lines.items()
+            if self.kept[other]
+            and gram[line, other] ** 2 > (1 - _ALIASED) * gram[line, line] * gram[other, other]
+        }
+
+    def _reduced(self, values: Floats) -> Floats:
+        return np.concatenate(
+            [self.dense_directions.T @ values[self.columns[0]], values[self._others]]
+        )
+
+    def _expanded(self, reduced: Floats) -> Floats:
+        values = np.zeros((len(self.kept), *reduced.shape[1:]))
+        width = self.dense_directions.shape[1]
+        values[self.columns[0]] = self.dense_directions @ reduced[:width]
+        values[self._others] = reduced[width:]
+        return values
+
+    def _on_nodes(self, values: Floats) -> Floats:
+        terms = zip(self._problem.terms, self.columns[self._problem.first_smooth :], strict=True)
+        trends = [term.trends @ values[columns] for term, columns in terms]
+        return np.concatenate([values[: self._n_parametric], *trends])
+
+
+def _sources(parametric: list[int], trends: list[int], skipped: list[int]) -> Indices:
+    """For each column, block by block, its place in what `TrendGram` computes."""
+    dense, after_trends = parametric[0], parametric[0] + sum(trends)
+    sources = [*range(dense), *range(after_trends, after_trends + sum(parametric[1:]))]
+    for ends, skip in zip(pairwise(accumulate(trends, initial=dense)), skipped, strict=True):
+        sources += [0] * skip + list(range(*ends))
+    return np.array(sources, np.intp)
+
+
+class _Cholesky:
+    """Factors a cross-product matrix after scaling it to a unit diagonal."""
+
+    def __init__(self, gram: Matrix) -> None:
+        self._units = 1 / np.sqrt(np.maximum(np.diag(gram), 1e-300))
+        scaled = gram * self._units * self._units[:, None]
+        scaled.flat[:: len(gram) + 1] = 1 + _RIDGE
+        self._factor, failed = lapack.dpotrf(scaled)
+        if failed or not np.isfinite(self._factor).all():
+            raise GamError(
+                "The model's columns are too nearly dependent, or too large, to be fitted. "
+                "Remove or rescale the terms that repeat one another."
+            )
+
+    @property
+    def pivots(self) -> Floats:
+        return np.diag(self._factor) ** 2
+
+    def solve(self, right: Floats) -> Floats:
+        if not right.size:
+            return right
+        solution = lapack.dpotrs(self._factor, (right.T * self._units).T)[0]
+        return np.asarray((solution.T * self._units).T)

@@ -1,0 +1,139 @@
+"""The data as the loops see them: for each piece of the rows, a basis per block of coefficients.
+
+The blocks are the numeric parametric columns, then each factor, then each smooth term.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.rows import ParametricLayout, Rows
+from gamkit.engine.terms import Term, TermSpec
+from gamkit.errors import blaming
+from gamkit.families import Family, Working
+from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis, Strand
+from gamkit.grid.partitions import Partitions
+from gamkit.smoothers.layout import Layout, wrapped
+
+_ROWS_TO_CONDITION_ON = 5000
+
+
+@dataclass(frozen=True)
+class Piece:
+    bases: tuple[Basis, ...]
+    response: Floats
+    weights: Floats | None
+    offset: Floats | None
+
+    def working(self, blocks: Sequence[Floats], family: Family, shift: float = 0.0) -> Working:
+        return family.working(self.response, self.predictor(blocks, shift), self.weights)
+
+    def predictor(self, blocks: Sequence[Floats], shift: float = 0.0) -> Floats:
+        """η = offset + Σ basis·block + shift."""
+        eta = np.full(len(self.response), shift) if self.offset is None else self.offset + shift
+        for basis, block in zip(self.bases, blocks, strict=True):
+            if block.any():
+                basis.spread(block, eta)
+        return eta
+
+
+class Problem:
+    """A model's terms on their grids, and its rows placed among their nodes."""
+
+    def __init__(
+        self,
+        data: Partitions[Rows],
+        n_rows: int,
+        parametric: ParametricLayout,
+        specs: Sequence[TermSpec],
+        layouts: Sequence[Layout],
+        select: bool,
+    ) -> None:
+        self.n_rows, self.parametric = n_rows, parametric
+        self.conditioner = conditioner = _conditioner(data, parametric)
+        """Upper triangular R: the engine works with the nearly orthonormal columns X·R⁻¹."""
+        grids = [layout.grid for layout in layouts]
+
+        def place(rows: Rows) -> tuple[Piece, list[tuple[Floats, Floats]]]:
+            bases: list[Basis] = [DenseBasis(_conditioned(rows.dense, conditioner))]
+            for codes, coding in zip(rows.factors, parametric.codings, strict=True):
+                bases.append(CodedBasis(NodeBasis(len(coding), (Strand(codes),)), coding))
+            ones, tallies = np.ones(len(rows)), []
+            for spec, grid, columns in zip(specs, grids, rows.smooths, strict=True):
+                basis = spec.placed(
+                    grid, replace(columns, x=wrapped(columns.x, spec.smoother.cycle))
+                )
+                counts = prior = basis.collect(ones)
+                if columns.multiplier is not None:
+                    basis = basis.scaled(columns.multiplier)
+                if columns.multiplier is not None or rows.weights is not None:
+                    prior = basis.node_weights(rows.prior_weights)
+                bases.append(basis)
+                tallies.append((counts, prior))
+            weights = (
+                rows.weights if rows.robustness is None else rows.prior_weights * rows.robustness
+            )
+            return Piece(tuple(bases), rows.y, weights, rows.offset), tallies
+
+        placed = data.map(place)
+        self.pieces = placed.map(lambda both: both[0])
+        self.terms: list[Term] = []
+        tallies = placed.total(lambda both: both[1]) if specs else []
+        for spec, layout, (counts, prior) in zip(specs, layouts, tallies, strict=True):
+            with blaming(spec.label):
+                self.terms.append(Term(spec, layout, counts, prior, select))
+        sizes = [len(conditioner), *(coding.shape[1] for coding in parametric.codings)]
+        self.first_smooth = len(sizes)
+        """The number of the first smooth term's block."""
+        sizes += [term.size for term in self.terms]
+        self.slices = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        """Where each block lies in the vector of all coefficients."""
+
+    @property
+    def size(self) -> int:
+        return int(self.slices[-1].stop)
+
+    @property
+    def smooth_slices(self) -> list[slice]:
+        return self.slices[self.first_smooth :]
+
+    def blocks(self, coefficients: Floats) -> list[Floats]:
+        return [coefficients[block] for block in self.slices]
+
+
+def _conditioner(data: Partitions[Rows], parametric: ParametricLayout) -> Matrix:
+    """R of a QR decomposition of some rows, so that cross-products lose no digits to x ≈ 1e9."""
+    size = len(parametric.dense_columns)
+    if size == parametric.has_intercept:
+        return np.eye(size)
+
+    def factor(rows: Rows) -> tuple[Matrix, int]:
+        sample = rows.dense[:, :: 1 + len(rows) // _ROWS_TO_CONDITION_ON].T
+        return np.linalg.qr(np.vstack([sample, np.zeros((size, size))]), "r"), len(sample)
+
+    def merge(left: tuple[Matrix, int], right: tuple[Matrix, int]) -> tuple[Matrix, int]:
+        return np.linalg.qr(np.vstack([left[0], right[0]]), "r"), left[1] + right[1]
+
+    triangle, n_rows = data.total(factor, merge)
+    triangle = triangle * np.where(np.diag(triangle) < 0, -1, 1)[:, None] / np.sqrt(n_rows)
+    lengths = np.linalg.norm(triangle, axis=0)
+    # A column that the sample leaves nothing of is only scaled: what is left may be rounding.
+    spent = np.flatnonzero(np.diag(triangle) <= 1e-11 * lengths)
+    triangle[spent, spent] = np.where(lengths[spent] > 0, lengths[spent], 1.0)
+    if parametric.has_intercept:
+        triangle[0, 0] = 1.0
+    return triangle
+
+
+def _conditioned(columns: Matrix, conditioner: Matrix) -> Matrix:
+    from scipy.linalg import solve_triangular
+
+    if np.array_equal(conditioner, np.eye(len(conditioner))):
+        return columns
+    inverse = solve_triangular(conditioner, np.eye(len(conditioner)), check_finite=False)
+    return np.asarray(inverse.T @ columns)

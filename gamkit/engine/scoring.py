@@ -1,0 +1,191 @@
+"""The local-scoring loop: Fisher scoring, with backfitting for each weighted problem."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gamkit.arrays import Floats
+from gamkit.engine.backfitting import Backfitter, Outcome
+from gamkit.engine.dispersion import improved_alpha
+from gamkit.engine.problem import Piece, Problem
+from gamkit.engine.residuals import Linearisation, linearise
+from gamkit.errors import DataError
+from gamkit.families import Family
+
+_LOOSENESS = 0.1
+"""An early weighted problem is solved to this share of its step: the next will replace it."""
+_MOST_HALVINGS = 30
+_SWEEPS_PER_ITERATION = 5
+
+
+def _ignore(remaining: float) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Controls:
+    tol: float = 1e-3
+    """The change still to come, in standard errors, at which a fit has converged."""
+    max_iter: int = 100
+    select: bool = False
+    exact: bool = False
+    on_sweep: Callable[[float], None] = _ignore
+
+
+class Iteration(NamedTuple):
+    deviance: float
+    """Where the iteration started."""
+    change: float
+    """In standard errors."""
+    sweeps: int
+    df: float
+
+
+@dataclass(frozen=True)
+class Solution:
+    backfitter: Backfitter
+    coefficients: Floats
+    family: Family
+    history: tuple[Iteration, ...]
+    converged: bool
+    drift: Floats | None
+    """If some coefficients are heading for infinity, their last step."""
+
+
+def local_scoring(
+    problem: Problem, family: Family, controls: Controls, start: Floats | None = None
+) -> Solution:
+    """Iterate until a whole step changes no term by more than `controls.tol` standard errors."""
+    backfitter = Backfitter(problem, family.known_scale, controls.on_sweep)
+    coefficients, working, is_anchored = _begin(backfitter, family, start)
+    # Without smooths an iteration is cheap, and the fit is then a GLM's to the last digits.
+    tol = controls.tol if problem.terms else min(controls.tol, 1e-9)
+    budget = controls.max_iter * _SWEEPS_PER_ITERATION
+    history: list[Iteration] = []
+    alpha_change = math.inf if family.estimates_alpha else 0.0
+    while True:
+        swept = backfitter.sweeps
+        looseness = 0.0 if family.is_linear and problem.terms else _LOOSENESS
+        outcome = backfitter.solve(working, coefficients, controls.tol, looseness, budget - swept)
+        step = outcome.coefficients - coefficients
+        change = max(backfitter.distance(step), outcome.remaining, alpha_change)
+        history.append(
+            Iteration(working.deviance, change, backfitter.sweeps - swept, backfitter.df)
+        )
+        drifting = change < controls.tol and family.has_boundary and _is_large(problem, step)
+        stalled = len(history) > 1 and history[-2].change <= change < controls.tol
+        solved = family.is_linear and is_anchored and outcome.remaining < tol
+        converged = change < tol or drifting or stalled or solved
+        if converged or len(history) >= controls.max_iter or backfitter.sweeps >= budget:
+            drift = step if drifting else None
+            converged = converged or change < controls.tol
+            return Solution(backfitter, outcome.coefficients, family, (*history,), converged, drift)
+        coefficients, working = _advance(
+            backfitter, family, coefficients, working, outcome, is_anchored
+        )
+        is_anchored = True
+        if family.estimates_alpha:
+            alpha, alpha_change = improved_alpha(problem, coefficients, family)
+            if alpha_change > controls.tol / 2:
+                family = family.with_alpha(alpha)
+                working = linearise(problem, backfitter.linear.gram_of, coefficients, family)
+            else:
+                alpha_change = 0.0
+
+
+def _begin(
+    backfitter: Backfitter, family: Family, start: Floats | None
+) -> tuple[Floats, Linearisation, bool]:
+    """Start from a constant. Without an intercept the coefficients cannot say so: not anchored."""
+    problem = backfitter.problem
+    level, spread = _constant_fit(problem, family)
+    backfitter.least_scale = 1e-10 * spread + 1e-290
+    coefficients, shift = np.zeros(problem.size), 0.0
+    if start is not None:
+        coefficients = start
+    elif problem.parametric.has_intercept:
+        coefficients[0] = level
+    else:
+        shift = level
+    working = linearise(problem, backfitter.linear.gram_of, coefficients, family, shift)
+    if not math.isfinite(working.deviance + working.pearson):
+        raise _no_valid_means(family)
+    return coefficients, working, not shift
+
+
+def _constant_fit(problem: Problem, family: Family) -> tuple[float, float]:
+    """A constant η near the null model's, and the order of the scale that it leaves."""
+    is_log = family.link_name == "log"
+
+    def sums(piece: Piece) -> Floats:
+        y = piece.response
+        weights = np.ones(len(y)) if piece.weights is None else piece.weights
+        offset = np.zeros(1) if piece.offset is None else piece.offset
+        exposure = np.sum(weights * (family.mean(offset) if is_log else offset))
+        with np.errstate(over="ignore"):
+            return np.array([weights.sum(), weights @ y, exposure, (weights * y) @ y])
+
+    total, response, exposure, squares = problem.pieces.total(sums)
+    mean = response / total
+    if family.has_boundary:
+        mean = min(max(mean, 0.01 / total), 1 - 0.01 / total if family.is_binomial else math.inf)
+    with np.errstate(all="ignore"):
+        level = np.log(mean * total / exposure) if is_log else family.link(mean) - exposure / total
+        variance = max(squares - total * mean**2, 0.0) + 1e-13 * squares
+        spread = variance / problem.n_rows / family.variance(np.array([mean]))[0]
+    if not math.isfinite(level + spread):
+        raise _no_valid_means(family)
+    return float(level), float(spread)
+
+
+def _advance(
+    backfitter: Backfitter,
+    family: Family,
+    start: Floats,
+    working: Linearisation,
+    outcome: Outcome,
+    is_anchored: bool,
+) -> tuple[Floats, Linearisation]:
+    """Take the step, halved until the penalised deviance is sure to have fallen.
+
+    Smoothers need not have a penalty that can be evaluated. But any convex one falls if, at the
+    fraction t of the step, the deviance exceeds its tangent by less than 2t·‖Δη‖², the norm being
+    that of the working weights.
+    """
+    problem, step = backfitter.problem, outcome.coefficients - start
+    tangent = 2 * float(working.scores @ step)
+    length = abs(tangent - outcome.explained)
+    for halvings in range(_MOST_HALVINGS):
+        fraction = 0.5**halvings
+        coefficients = start + fraction * step
+        trial = linearise(problem, backfitter.linear.gram_of, coefficients, family)
+        excess = trial.deviance - working.deviance + fraction * tangent
+        rounding = 1e-10 * working.deviance + 1e-9 * backfitter.scale
+        improves = excess <= 1.6 * fraction * length + rounding or not is_anchored
+        if math.isfinite(trial.deviance + trial.pearson) and (improves or family.is_linear):
+            return coefficients, trial
+    raise _no_valid_means(family)
+
+
+def _is_large(problem: Problem, step: Floats) -> bool:
+    """Whether a step that is nothing in standard errors still moves η by a fair part of 1."""
+    parametric = step[: problem.slices[problem.first_smooth - 1].stop]
+    smooths = zip(problem.terms, problem.smooth_slices, strict=True)
+    moves = [term.prior @ step[block] ** 2 / term.prior.sum() for term, block in smooths]
+    return bool(max([np.abs(parametric).max(initial=0) ** 2, *moves]) > 1e-3)
+
+
+def _no_valid_means(family: Family) -> DataError:
+    safe = "logit" if family.is_binomial else "identity" if family.name == "gaussian" else "log"
+    remedy = (
+        f"Try link={safe!r}." if safe != family.link_name else "Rescale the response or offset."
+    )
+    return DataError(
+        f"No fit was found whose means are all valid for the {family.name} family with the "
+        f"{family.link_name} link. {remedy}"
+    )

@@ -1,0 +1,177 @@
+"""Smooth terms as the engine holds them: node values in a block, a component per `by` level."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamkit.arrays import Floats, Indices, Matrix
+from gamkit.engine.rows import SmoothColumns
+from gamkit.errors import GamError
+from gamkit.grid.basis import NodeBasis
+from gamkit.grid.grids import Grid
+from gamkit.grid.histogram import Histogram
+from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.layout import Layout
+from gamkit.smoothers.nodes import Nodes
+from gamkit.smoothers.operator import Operator
+from gamkit.smoothers.shrinkage import ShrinkingTuner
+from gamkit.smoothers.trends import TrendFit
+from gamkit.smoothers.tuner import Tuner
+
+
+@dataclass(frozen=True)
+class TermSpec:
+    """What the formula says about one smooth term."""
+
+    label: str
+    smoother: NodeSmoother
+    n_predictors: int = 1
+    levels: tuple[object, ...] | None = None
+    """The levels of a `by` factor."""
+    has_multiplier: bool = False
+
+    @property
+    def n_curves(self) -> int:
+        return len(self.levels) if self.levels else 1
+
+    @property
+    def is_plain_curve(self) -> bool:
+        return self.n_predictors == 1 and not self.levels and not self.has_multiplier
+
+    def placed(self, grid: Grid, columns: SmoothColumns) -> NodeBasis:
+        """The rows' places among the term's nodes, before any multiplier."""
+        basis = grid.basis(columns.x)
+        return basis if columns.level is None else basis.per_level(columns.level, self.n_curves)
+
+
+class Component:
+    """One curve of a term, and the smoother that updates it.
+
+    This is modified backfitting (Buja, Hastie and Tibshirani 1989): the constant, and the line if
+    the smoother reproduces lines, belong to the joint least-squares step, so an update leaves that
+    trend of the curve as it is and replaces only the rest.
+    """
+
+    operator: Operator
+    tuner: Tuner
+    trend: TrendFit
+    response: Floats
+    """What was last smoothed: the partial residuals on the nodes, less their trend."""
+
+    def __init__(
+        self, smoother: NodeSmoother, nodes: Nodes, cells: slice | Indices, select: bool
+    ) -> None:
+        self.smoother, self.nodes, self.cells = smoother, nodes, cells
+        has_line = smoother.reproduces(nodes) == 1
+        self.shrinks = select and has_line and smoother.automatic
+        self.degree = int(has_line and not self.shrinks)
+        self._is_current = False
+
+    def reweight(self, weights: Floats) -> None:
+        tuner = self.smoother.tuner(self.nodes, weights)
+        self.tuner = ShrinkingTuner(tuner) if self.shrinks else tuner
+        self.trend = TrendFit(self.nodes, weights, self.degree)
+        self._per_weight = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
+        self._is_current = False
+
+    def updated(self, values: Floats, scores: Floats, scale: float | None) -> Floats:
+        """Smooth values + scores/weights, first choosing the smoothness if `scale` is given."""
+        partial = values + scores * self._per_weight
+        self.response = partial - self.trend.fitted(partial)
+        if self.smoother.automatic and scale is not None:
+            self.operator = self.tuner.choose(self.response, scale)
+        elif not self._is_current and self.smoother.automatic:
+            self.operator = self.tuner.at(self.operator.smoothness)
+        elif not self._is_current:
+            self.operator = self.smoother.fixed(self.tuner)
+        self._is_current = True
+        smooth = self.operator.apply(self.response)
+        return smooth + self.trend.fitted(values - smooth)
+
+    @property
+    def df_beyond_trend(self) -> float:
+        return self.operator.df + 1 - int(self.trend.columns.shape[1])
+
+    def curve(self, values: Floats) -> NodeCurve:
+        """The smoother's own curve through `values`, which its last update produced."""
+        trend = self.trend.curve(values - self.operator.apply(self.response))
+        return self.operator.curve(self.response).plus(trend)
+
+
+class Term:
+    """A smooth term on its grid."""
+
+    def __init__(
+        self, spec: TermSpec, layout: Layout, counts: Floats, prior: Floats, select: bool
+    ) -> None:
+        self.spec, self.layout = spec, layout
+        self.prior = prior
+        """The prior weight at each node of the block."""
+        self.components = [
+            Component(spec.smoother, *self._level_nodes(counts, level), select)
+            for level in range(spec.n_curves)
+        ]
+        self.trends = self._trend_columns()
+        """The block's columns in the joint least-squares step; the first is its constant."""
+
+    @property
+    def size(self) -> int:
+        return len(self.prior)
+
+    def reweight(self, weights: Floats) -> None:
+        for component in self.components:
+            component.reweight(weights[component.cells])
+
+    def change(self, values: Floats, scores: Floats, scale: float | None) -> Floats:
+        change = np.zeros(self.size)
+        for component in self.components:
+            old = values[component.cells]
+            change[component.cells] = component.updated(old, scores[component.cells], scale) - old
+        return change
+
+    def _level_nodes(self, counts: Floats, level: int) -> tuple[Nodes, slice | Indices]:
+        """A level keeps the stretch of the shared grid that its rows reach."""
+        size = len(self.layout.grid.points)
+        block = slice(level * size, (level + 1) * size)
+        nodes = self.layout.nodes(counts[block])
+        columns = nodes.points.reshape(size, -1).T
+        weighted = self.prior[block] > 0
+        if not weighted.any() or any(np.ptp(column[weighted]) == 0 for column in columns):
+            where = f"at level {self.spec.levels[level]!r}" if self.spec.levels else "where by ≠ 0"
+            raise GamError(f"The predictor does not vary {where}, so there is nothing to smooth.")
+        if not self.spec.levels:
+            return nodes, block
+        occupied = np.flatnonzero(nodes.counts)
+        marginals = tuple(_marginal(column[occupied], nodes.counts[occupied]) for column in columns)
+        if nodes.axes is not None and len(columns) > 1:
+            return Nodes(nodes.points, nodes.counts, nodes.exact, marginals, nodes.axes), block
+        kept = occupied if nodes.exact else np.arange(occupied[0], occupied[-1] + 1)
+        axes = None if nodes.axes is None else (nodes.points[kept],)
+        own = Nodes(nodes.points[kept], nodes.counts[kept], nodes.exact, marginals, axes)
+        return own, block.start + kept
+
+    def _trend_columns(self) -> Matrix:
+        """A constant, contrasts between levels, then each level's line: all but the first centred."""
+        constants, lines = [np.ones(self.size)], []
+        for level, component in enumerate(self.components):
+            fit = TrendFit(component.nodes, self.prior[component.cells], component.degree)
+            columns = np.zeros((fit.columns.shape[1], self.size))
+            columns[:, component.cells] = fit.columns.T
+            if level:
+                constants.append(columns[0] - self.prior @ columns[0] / self.prior.sum())
+            lines.extend(columns[1:])
+        return np.column_stack(constants + lines)
+
+
+def _marginal(coordinate: Floats, counts: Floats) -> Histogram:
+    values, position = np.unique(coordinate, return_inverse=True)
+    return Histogram(values, np.bincount(position, counts), complete=False)
+
+
+def sweep_order(terms: Sequence[Term]) -> list[int]:
+    """By label, so that the order of a formula's terms cannot change its fit."""
+    return sorted(range(len(terms)), key=lambda position: terms[position].spec.label)

@@ -1,0 +1,282 @@
+"""Response distributions and links: statsmodels' classes, made safe for local scoring."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from statsmodels.genmod import families
+from statsmodels.genmod.families import links
+
+from gamkit.arrays import Floats, Mask
+from gamkit.errors import GamError, unknown
+
+LINKS = {
+    "identity": links.Identity,
+    "log": links.Log,
+    "logit": links.Logit,
+    "probit": links.Probit,
+    "cloglog": links.CLogLog,
+    "loglog": links.LogLog,
+    "cauchy": links.Cauchy,
+    "logc": links.LogC,
+    "sqrt": links.Sqrt,
+    "inverse": links.InversePower,
+    "inverse_squared": links.InverseSquared,
+}
+_LINK_SYNONYMS = {"cauchit": "cauchy", "inverse_power": "inverse", "1/mu^2": "inverse_squared"}
+
+
+class ResponseRange(NamedTuple):
+    valid: Callable[[Floats], Mask]
+    requirement: str
+
+
+def _is_proportion(y: Floats) -> Mask:
+    return (y >= 0) & (y <= 1)
+
+
+def _is_not_negative(y: Floats) -> Mask:
+    return y >= 0
+
+
+def _is_positive(y: Floats) -> Mask:
+    return y > 0
+
+
+_RANGES = {
+    _is_proportion: "must lie between 0 and 1",
+    _is_not_negative: "cannot be negative",
+    _is_positive: "must be above zero",
+}
+
+
+class _Kind(NamedTuple):
+    distribution: Any
+    link: str
+    valid: Callable[[Floats], Mask] | None
+    known_scale: bool = False
+
+
+_KINDS = {
+    "gaussian": _Kind(families.Gaussian, "identity", None),
+    "binomial": _Kind(families.Binomial, "logit", _is_proportion, known_scale=True),
+    "poisson": _Kind(families.Poisson, "log", _is_not_negative, known_scale=True),
+    "gamma": _Kind(families.Gamma, "log", _is_positive),
+    "inverse_gaussian": _Kind(families.InverseGaussian, "log", _is_positive),
+    "negative_binomial": _Kind(families.NegativeBinomial, "log", _is_not_negative, True),
+    "tweedie": _Kind(families.Tweedie, "log", _is_not_negative),
+    "quasibinomial": _Kind(families.Binomial, "logit", _is_proportion),
+    "quasipoisson": _Kind(families.Poisson, "log", _is_not_negative),
+}
+
+
+class Working(NamedTuple):
+    """The weighted least-squares problem that stands for the likelihood near some η."""
+
+    weights: Floats | None
+    """Expected information, prior·μ′²/V(μ); `None` stands for ones."""
+    scores: Floats
+    """The weights times the working residuals (y − μ)/μ′."""
+    deviance: float
+    pearson: float
+
+    @property
+    def full_weights(self) -> Floats:
+        return np.ones(len(self.scores)) if self.weights is None else self.weights
+
+
+@dataclass(frozen=True)
+class Family:
+    """A variance function and a link, with var(y) = scale·V(μ)/prior weight."""
+
+    name: str
+    link: Any
+    """A statsmodels link."""
+    alpha: float | None = None
+    """The negative binomial's V(μ) = μ + alpha·μ²."""
+    estimates_alpha: bool = False
+    var_power: float | None = None
+    """The Tweedie's V(μ) = μ^var_power."""
+
+    @cached_property
+    def distribution(self) -> Any:
+        """The statsmodels family."""
+        given = {"alpha": self.alpha, "var_power": self.var_power}
+        options = {name: value for name, value in given.items() if value is not None}
+        return _KINDS[self.name].distribution(self.link, check_link=False, **options)
+
+    @property
+    def link_name(self) -> str:
+        names = (name for name, kind in LINKS.items() if type(self.link) is kind)
+        return next(names, type(self.link).__name__)
+
+    @property
+    def known_scale(self) -> bool:
+        return _KINDS[self.name].known_scale
+
+    @property
+    def is_binomial(self) -> bool:
+        return self.name.endswith("binomial") and self.alpha is None
+
+    @property
+    def is_quasi(self) -> bool:
+        return self.name.startswith("quasi")
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the working problem is the problem itself."""
+        return self.name == "gaussian" and type(self.link) is links.Identity
+
+    @property
+    def has_boundary(self) -> bool:
+        """Whether a response can be a value, such as 0, that the mean can only approach."""
+        return _KINDS[self.name].valid in (_is_proportion, _is_not_negative)
+
+    @property
+    def response_range(self) -> ResponseRange | None:
+        valid = _KINDS[self.name].valid
+        if self.var_power is not None and self.var_power >= 2:
+            valid = _is_positive
+        return valid and ResponseRange(valid, f"a {self.name} response {_RANGES[valid]}")
+
+    def with_alpha(self, alpha: float) -> Family:
+        return replace(self, alpha=alpha)
+
+    @cached_property
+    def _eta_limits(self) -> tuple[float, float] | None:
+        """Beyond these the mean rounds to its bound, and the weights to 0 or infinity."""
+        if isinstance(self.link, links.Logit):
+            low, high = self.link(np.array([1e-13, 1 - 1e-13]))
+            return float(low), float(high)
+        return (-150.0, 150.0) if isinstance(self.link, links.Log) else None
+
+    def _limited(self, eta: Floats) -> Floats:
+        return eta if self._eta_limits is None else np.clip(eta, *self._eta_limits)
+
+    def mean(self, eta: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.link.inverse(self._limited(eta)))
+
+    def mean_slope(self, eta: Floats) -> Floats:
+        """dμ/dη."""
+        with np.errstate(all="ignore"):
+            return np.asarray(self.link.inverse_deriv(self._limited(eta)))
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.asarray(self.distribution.variance(mean))
+
+    def allows(self, mean: Floats) -> bool:
+        """Whether every mean is one that the family can have."""
+        low, high = mean.min(initial=0.5), mean.max(initial=0.5)
+        least = -math.inf if self.name == "gaussian" else 0
+        return bool(least < low and high < (1 if self.is_binomial else math.inf))
+
+    def mean_limits(self, limits: Floats, eta: Floats) -> Floats:
+        """Map limits (n, 2) on `eta` to the mean, stopping where a link such as 1/μ breaks."""
+        if isinstance(self.link, links.Power) and self.link.power != 1:
+            limits = np.where(limits * eta[:, None] < 0, 0.0 * eta[:, None], limits)
+        return np.sort(self.mean(limits), axis=1)
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.distribution.resid_dev(y, mean) ** 2)
+
+    def deviance(self, y: Floats, mean: Floats, prior: Floats | None) -> float:
+        with np.errstate(all="ignore"):
+            return float(self.distribution.deviance(y, mean, 1.0 if prior is None else prior))
+
+    def working(self, y: Floats, eta: Floats, prior: Floats | None) -> Working:
+        """The working problem at `eta`. Its deviance is infinite if a mean is out of range."""
+        if self.is_linear:
+            residuals = y - eta
+            scores = residuals if prior is None else prior * residuals
+            squares = float(scores @ residuals)
+            return Working(prior, scores, squares, squares)
+        mean = self.mean(eta)
+        if not self.allows(mean):
+            return Working(np.zeros(len(y)), np.zeros(len(y)), math.inf, math.inf)
+        with np.errstate(all="ignore"):
+            variance, residuals = self.variance(mean), y - mean
+            precision = (1.0 if prior is None else prior) / variance
+            slope = variance if self._is_canonical else self.mean_slope(eta)
+            gain = precision * slope
+            pearson = float((precision * residuals) @ residuals)
+            return Working(gain * slope, gain * residuals, self.deviance(y, mean, prior), pearson)
+
+    @property
+    def _is_canonical(self) -> bool:
+        canonical = links.Logit if self.is_binomial else links.Log
+        return type(self.link) is canonical and (self.is_binomial or "poisson" in self.name)
+
+    def log_likelihood(self, y: Floats, mean: Floats, prior: Floats, scale: float) -> float:
+        """As R's `glm` counts it: binomial weights are trials. NaN for a quasi family."""
+        from scipy.special import gammaln, xlog1py, xlogy
+
+        if self.is_quasi:
+            return math.nan
+        with np.errstate(all="ignore"):
+            if not self.is_binomial:
+                return float(self.distribution.loglike(y, mean, prior, scale=scale))
+            events, others = prior * y, prior - prior * y
+            mixed = (events > 0) & (others > 0)
+            ways = gammaln(prior[mixed] + 1) - gammaln(events[mixed] + 1)
+            ways -= gammaln(others[mixed] + 1)
+            return float(ways.sum() + np.sum(xlogy(events, mean) + xlog1py(others, -mean)))
+
+
+def make_family(family: Any = "gaussian", link: Any = None) -> Family:
+    """The `Family` for a name or a statsmodels family, and a link's name or a statsmodels link."""
+    if isinstance(family, type) and issubclass(family, families.Family):
+        family = next((n for n, kind in _KINDS.items() if kind.distribution is family), family)
+    if isinstance(family, families.Family):
+        name = _name_of(family)
+        alpha, var_power = getattr(family, "alpha", None), getattr(family, "var_power", None)
+        made = Family(name, _link(family.link if link is None else link), alpha, False, var_power)
+    elif isinstance(family, Family):
+        made = family
+    else:
+        name = _spelling(
+            "family", family, _KINDS, {"normal": "gaussian", "nb": "negative_binomial"}
+        )
+        made = Family(name, _link(_KINDS[name].link if link is None else link))
+        if name == "negative_binomial":
+            made = replace(made, alpha=1.0, estimates_alpha=True)
+        if name == "tweedie":
+            made = replace(made, var_power=1.5)
+    if isinstance(made.link, links.Logit | links.LogC) and not made.is_binomial:
+        raise GamError(f"The {made.link_name} link is for probabilities, not {made.name} means.")
+    if made.var_power is not None and made.var_power < 1:
+        raise GamError(f"A Tweedie's var_power must be at least 1, not {made.var_power}.")
+    return made
+
+
+def _name_of(family: Any) -> str:
+    for name, kind in _KINDS.items():
+        if type(family) is kind.distribution:
+            return name
+    raise GamError(unknown("family", type(family).__name__, _KINDS))
+
+
+def _link(link: Any) -> Any:
+    if isinstance(link, type) and issubclass(link, links.Link):
+        return link()
+    if isinstance(link, links.Link):
+        return link
+    return LINKS[_spelling("link", link, LINKS, _LINK_SYNONYMS)]()
+
+
+def _spelling(what: str, given: object, known: dict[str, Any], synonyms: dict[str, str]) -> str:
+    """The known name that `given` spells, in any case and with any separators."""
+
+    def letters(name: object) -> str:
+        return "".join(filter(str.isalnum, str(name).lower()))
+
+    names = {letters(name): synonyms.get(name, name) for name in (*known, *synonyms)}
+    if not isinstance(given, str) or letters(given) not in names:
+        raise GamError(unknown(what, given, known))
+    return names[letters(given)]

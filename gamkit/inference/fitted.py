@@ -1,0 +1,114 @@
+"""A fitted model as plain data: all that its results, reports and saved file are made from."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from gamkit.arrays import Floats, Indices, Matrix
+from gamkit.engine.functions import AdditivePredictor
+from gamkit.families import Family
+from gamkit.formula import ModelSpec
+from gamkit.inference.analysis import Analysis
+
+
+@dataclass(frozen=True)
+class TermSummary:
+    """What was settled about one smooth term."""
+
+    kind: str
+    edf: float
+    parameter: str
+    """The name of the option that holds the smoothness, or "" if the smoother has none."""
+    smoothness: tuple[float, ...]
+    """A value for each `by` level or axis; NaN where it is not a number."""
+    automatic: bool
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """What is known as soon as the iterations end."""
+
+    spec: ModelSpec
+    family: Family
+    predictor: AdditivePredictor
+    aliased: Indices
+    """The parametric columns that were set aside."""
+    smooths: tuple[TermSummary, ...]
+    nobs: int
+    n_missing: int
+    df: float
+    """The degrees of freedom that the fit uses, the intercept's included."""
+    converged: bool
+    history: dict[str, list[float]]
+
+    @property
+    def df_resid(self) -> float:
+        return max(self.nobs - self.df, 0.0)
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether a constant is in the model, as an intercept or as a full set of levels."""
+        spans = (term.is_categorical for term in self.spec.parametric_terms)
+        return self.spec.has_intercept or any(spans)
+
+    @property
+    def n_parameters(self) -> float:
+        return self.df + (self.family.estimates_alpha or not self.family.known_scale)
+
+    @property
+    def df_scale(self) -> float:
+        """The degrees of freedom of t and F tests: infinite if the scale is known."""
+        return math.inf if self.family.known_scale else max(self.df_resid, 0.5)
+
+
+@dataclass(frozen=True)
+class Goodness:
+    deviance: float
+    pearson: float
+    scale: float
+    fingerprint: tuple[float, ...]
+    """Sums by which two fits to the same rows can be recognised."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Where the training data lie, in outline."""
+
+    column_means: Floats
+    """Of the parametric design, with prior weights."""
+    marks: tuple[tuple[Matrix, ...], ...]
+    """For each smooth and `by` level, points (q, d): quantiles, or a surface's occupied cells."""
+
+
+class Derived(Protocol):
+    """What takes further passes over the rows, and so is worked out on first use."""
+
+    @property
+    def goodness(self) -> Goodness: ...
+    @property
+    def llf(self) -> float: ...
+    @property
+    def null_deviance(self) -> float: ...
+    @property
+    def analysis(self) -> Analysis: ...
+    @property
+    def coverage(self) -> Coverage: ...
+
+
+@dataclass(frozen=True)
+class Settled:
+    """`Derived` values that no longer need the rows."""
+
+    goodness: Goodness
+    llf: float
+    null_deviance: float
+    analysis: Analysis
+    coverage: Coverage
+
+    @classmethod
+    def of(cls, derived: Derived) -> Settled:
+        return cls(
+            derived.goodness, derived.llf, derived.null_deviance, derived.analysis, derived.coverage
+        )

@@ -1,0 +1,171 @@
+"""The small joint system of all terms, from one pass of cross-tabulation.
+
+With X the model's columns after each smooth is reduced to its leading directions, and P their
+penalties, the coefficients have the covariance scale·(XᵀWX + P)⁻¹. Concurvity is in the blocks
+off the diagonal. Random intercepts with many levels are absorbed, by a Schur complement, instead
+of being given columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gamkit.arrays import Floats, Indices, Matrix
+from gamkit.engine.fit import Fit
+from gamkit.engine.problem import Piece
+from gamkit.errors import GamError
+from gamkit.grid.basis import Basis
+from gamkit.grid.products import cross_product, pairs
+from gamkit.grid.threads import in_parallel
+
+_RIDGE = 1e-13
+
+
+@dataclass(frozen=True)
+class Columns:
+    """One block's part in the system."""
+
+    model: Matrix
+    """The model's columns, as combinations of the block's coefficients."""
+    penalties: Floats
+    extras: Matrix
+    """Columns that are not in the model, but whose products with it are wanted."""
+    absorbed_penalty: float | None = None
+    """If not `None`, the block is absorbed with this ridge penalty, and has no columns."""
+
+
+class JointSystem:
+    """XᵀWX + P for the model's columns, bordered by the products with every block's extras."""
+
+    def __init__(self, fit: Fit, blocks: Sequence[Columns]) -> None:
+        self.blocks = blocks
+        widths = [block.model.shape[1] for block in blocks]
+        self.size = sum(widths)
+        widths += [block.extras.shape[1] for block in blocks]
+        spans = [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+        self.model, self.extras = spans[: len(blocks)], spans[len(blocks) :]
+        """For each block, the positions of its columns in `gram`."""
+        self.scores, products = _cross_tabulate(fit, blocks)
+        """BᵀW·r of each block, at the fit."""
+        self.gram = self._assembled(products, sum(widths))
+        self.marginals = [self.gram[np.ix_(span, span)] for span in self.extras]
+        """The extras' own products, before anything is absorbed."""
+        self.absorbed: dict[int, tuple[Matrix, Floats]] = {}
+        """For each absorbed block, its regression on the model's columns, and its diagonal."""
+        self._absorb(products)
+        penalties = np.concatenate([block.penalties for block in blocks])
+        self.root = _inverse_root(self.gram[: self.size, : self.size] + np.diag(penalties))
+        """R with R·Rᵀ = (XᵀWX + P)⁻¹."""
+
+    def adjusted(self, block: int, removed: Indices) -> Matrix:
+        """A block's extras' products, less all that the model without `removed` columns explains."""
+        span = self.extras[block]
+        shared = self.gram[: self.size, span]
+        shared[removed] = 0
+        explained = self.root.T @ shared
+        # Leaving columns out of the model projects their rows of R away.
+        own = np.linalg.qr(self.root[removed].T)[0]
+        explained -= own @ (own.T @ explained)
+        return np.asarray(self.gram[np.ix_(span, span)] - explained.T @ explained)
+
+    def _positions(self, block: int) -> Indices:
+        return np.concatenate([self.model[block], self.extras[block]])
+
+    def _assembled(self, products: dict[tuple[int, int], Any], size: int) -> Matrix:
+        gram = np.zeros((size, size))
+        positions = [self._positions(block) for block in range(len(self.blocks))]
+        for (left, right), product in products.items():
+            if len(positions[left]) and len(positions[right]):
+                gram[positions[left][:, None], positions[right]] = product
+                gram[positions[right][:, None], positions[left]] = product.T
+        return gram
+
+    def _absorb(self, products: dict[tuple[int, int], Any]) -> None:
+        """Take out of `gram` what the absorbed blocks explain."""
+
+        def product(left: int, right: int) -> Any:
+            return products[left, right] if left <= right else products[right, left].T
+
+        ridges = {k: block.absorbed_penalty for k, block in enumerate(self.blocks)}
+        diagonals = {k: product(k, k).diagonal() + at for k, at in ridges.items() if at is not None}
+        shared = {k: np.zeros((len(diagonal), len(self.gram))) for k, diagonal in diagonals.items()}
+        for k, columns in shared.items():
+            for other in ridges.keys() - diagonals.keys():
+                columns[:, self._positions(other)] = product(k, other)
+        slopes = _solve_blocks(product, diagonals, shared)
+        for k, slope in slopes.items():
+            self.gram -= shared[k].T @ slope
+            self.absorbed[k] = slope[:, : self.size], diagonals[k]
+
+
+def _solve_blocks(
+    product: Any, diagonals: dict[int, Floats], right: dict[int, Matrix]
+) -> dict[int, Matrix]:
+    """Solve the absorbed blocks' own system, by conjugate gradients if there are several."""
+    from scipy.sparse import block_array, csr_array, diags_array
+
+    if len(diagonals) < 2:
+        return {k: right[k] / diagonal[:, None] for k, diagonal in diagonals.items()}
+    system = block_array(
+        [
+            [diags_array(diagonals[j]) if j == k else csr_array(product(j, k)) for k in diagonals]
+            for j in diagonals
+        ],
+        format="csr",
+    )
+    diagonal, residual = system.diagonal()[:, None], np.vstack(list(right.values()))
+    solution, direction = np.zeros(residual.shape), residual / diagonal
+    first = length = (residual * direction).sum(axis=0) + 1e-300
+    for _ in range(1000):
+        image = system @ direction
+        step = length / ((direction * image).sum(axis=0) + 1e-300)
+        solution += step * direction
+        residual -= step * image
+        previous, length = length, (residual**2 / diagonal).sum(axis=0) + 1e-300
+        if (length <= 1e-12 * first + 1e-290).all():
+            break
+        direction = residual / diagonal + length / previous * direction
+    ends = np.cumsum([len(each) for each in diagonals.values()])
+    return dict(zip(diagonals, np.split(solution, ends[:-1]), strict=True))
+
+
+def _cross_tabulate(fit: Fit, blocks: Sequence[Columns]) -> tuple[list[Floats], dict[Any, Any]]:
+    coefficients, family = fit.problem.blocks(fit.solution.coefficients), fit.solution.family
+    maps = [
+        np.hstack([block.model, block.extras]) if block.absorbed_penalty is None else None
+        for block in blocks
+    ]
+
+    def reduced(bases: Sequence[Basis], weights: Floats, left: int, right: int) -> Any:
+        table = cross_product(bases[left], bases[right], weights)
+        table = table if maps[right] is None else table @ maps[right]
+        return table if maps[left] is None else (table.T @ maps[left]).T
+
+    def tabulate(piece: Piece) -> tuple[list[Floats], dict[Any, Any]]:
+        working = piece.working(coefficients, family)
+        weights, wanted = working.full_weights, pairs(len(maps))
+        tables = in_parallel(lambda pair: reduced(piece.bases, weights, *pair), wanted)
+        scores = [basis.collect(working.scores) for basis in piece.bases]
+        return scores, dict(zip(wanted, tables, strict=True))
+
+    return fit.problem.pieces.total(tabulate)
+
+
+def _inverse_root(matrix: Matrix) -> Matrix:
+    if not matrix.size:
+        return matrix
+    units = 1 / np.sqrt(np.maximum(np.diag(matrix), 1e-300))
+    scaled = matrix * units * units[:, None]
+    # Unpenalised smooths can overlap exactly; their errors are then huge rather than undefined.
+    for ridge in (_RIDGE, 1e-9, 1e-5):
+        scaled.flat[:: len(scaled) + 1] = 1 + ridge
+        factor, failed = lapack.dpotrf(scaled)
+        if not failed:
+            return np.asarray(units[:, None] * lapack.dtrtri(factor)[0])
+    raise GamError("The terms overlap too much for standard errors. Remove one of those alike.")

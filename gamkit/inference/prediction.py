@@ -1,0 +1,187 @@
+"""Predictions at new rows, and their intervals."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from gamkit.arrays import Floats, Mask
+from gamkit.engine.functions import TermFunction
+from gamkit.engine.rows import Rows, SmoothColumns
+from gamkit.errors import DataError, ExtrapolationWarning, GamError, unknown, warn
+from gamkit.families import Family
+from gamkit.formula import Design, SmoothTerm
+from gamkit.grid.threads import chunks, in_parallel
+from gamkit.inference.fitted import FittedModel
+from gamkit.smoothers.base import require_number
+
+POLICIES = ("linear", "constant", "nan", "raise")
+
+
+def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise GamError(unknown(f"value for {name}:", value, choices))
+
+
+def critical_value(alpha: float, df: float) -> float:
+    """The multiple of a standard error that gives a two-sided interval of level 1 − alpha."""
+    require_number("alpha", alpha, above=0, at_most=0.9999)
+    return -float(ndtri(alpha / 2) if math.isinf(df) else stdtrit(df, alpha / 2))
+
+
+def check_range(
+    terms: list[tuple[SmoothTerm, TermFunction, SmoothColumns]], policy: str
+) -> Mask | None:
+    """Apply an extrapolation policy; under "nan", return the rows to blank."""
+    require_choice("extrapolate", policy, POLICIES)
+    if policy == "constant":
+        return None
+    outside = [(term, function.beyond(columns), function) for term, function, columns in terms]
+    outside = [each for each in outside if each[1].any()]
+    if not outside:
+        return None
+    if policy == "nan":
+        return np.asarray(np.logical_or.reduce([beyond for _, beyond, _ in outside]))
+    found = "; ".join(
+        f"{beyond.sum():,} in {term.label}, fitted on {_describe_range(term, function)}"
+        for term, beyond, function in outside
+    )
+    message = f"Some points lie beyond the training range: {found}."
+    if policy == "raise":
+        raise DataError(f'{message} Use extrapolate="linear", "constant" or "nan" to allow them.')
+    warn(f"{message} The curve is continued as a line there.", ExtrapolationWarning)
+    return None
+
+
+def _describe_range(term: SmoothTerm, function: TermFunction) -> str:
+    if len(function.curves) > 1:
+        return "each level's own range"
+    ranges = []
+    for predictor, *ends in zip(term.predictors, function.low[0], function.high[0], strict=True):
+        low, high = (
+            str(v) if predictor.is_date else f"{v:g}" for v in predictor.decode(np.array(ends))
+        )
+        ranges.append(f"{low} to {high}")
+    return " by ".join(ranges)
+
+
+def blanked_rows(model: FittedModel, rows: Rows, policy: str) -> Mask | None:
+    terms = zip(model.spec.smooth_terms, model.predictor.smooths, rows.smooths, strict=True)
+    return check_range(list(terms), policy)
+
+
+def linear_predictor(model: FittedModel, rows: Rows, policy: str = "linear") -> Floats:
+    blank, hold = blanked_rows(model, rows, policy), policy == "constant"
+    parts = in_parallel(
+        lambda chunk: model.predictor(rows[chunk], hold=hold), chunks(len(rows), 2**17)
+    )
+    eta = np.concatenate(parts)
+    if blank is not None:
+        eta[blank] = np.nan
+    return eta
+
+
+def term_contributions(model: FittedModel, design: Design, policy: str) -> pd.DataFrame:
+    """A column for the intercept, each term and the offset; their sum is η."""
+    spec, predictor, rows = model.spec, model.predictor, design.rows
+    blank = blanked_rows(model, rows, policy)
+    values = {"Intercept": np.full(len(rows), predictor.params[0] if spec.has_intercept else 0.0)}
+    for term in spec.parametric_terms:
+        own = np.zeros(len(predictor.params))
+        own[term.columns] = predictor.params[term.columns]
+        values[term.label] = predictor.parametric(rows, own)
+    for smooth, function, columns in zip(
+        spec.smooth_terms, predictor.smooths, rows.smooths, strict=True
+    ):
+        values[smooth.label] = function(columns, hold=policy == "constant")
+    labels = ["Intercept", *spec.term_labels]
+    if rows.offset is not None:
+        labels.append(" + ".join(spec.offset_labels))
+        values[labels[-1]] = rows.offset
+    table = np.column_stack([values[label] for label in labels])
+    if blank is not None:
+        table[blank] = np.nan
+    return pd.DataFrame(design.expand(table), index=design.index, columns=labels)
+
+
+@dataclass(frozen=True, repr=False)
+class PredictionResults:
+    """Predictions with their standard errors; `summary_frame` tabulates them."""
+
+    index: pd.Index
+    linear: Floats
+    linear_se: Floats
+    family: Family
+    on_link_scale: bool
+    scale: Floats | float
+    """The scale divided by each new row's weight."""
+    df: float
+
+    def __repr__(self) -> str:
+        return f"<PredictionResults for {len(self.index):,} rows; see summary_frame()>"
+
+    @property
+    def predicted_mean(self) -> Floats:
+        return self.linear if self.on_link_scale else self.family.mean(self.linear)
+
+    @property
+    def se_mean(self) -> Floats:
+        """On the scale of the mean, by the delta method."""
+        if self.on_link_scale:
+            return self.linear_se
+        return np.asarray(self.linear_se * np.abs(self.family.mean_slope(self.linear)))
+
+    def conf_int(self, alpha: float = 0.05, *, obs: bool = False) -> Floats:
+        """Limits, shape (n, 2), for the mean (mapped from the link scale) or a new observation."""
+        if obs:
+            limits = self._observation_limits(alpha)
+            if limits is None:
+                raise GamError(
+                    f"There are no prediction intervals on this {self.family.name} scale."
+                )
+            return limits
+        margin = critical_value(alpha, self.df) * self.linear_se
+        limits = np.column_stack([self.linear - margin, self.linear + margin])
+        return limits if self.on_link_scale else self.family.mean_limits(limits, self.linear)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean, its standard error and limits, and limits for a new observation if defined."""
+        columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}
+        columns["mean_ci_lower"], columns["mean_ci_upper"] = self.conf_int(alpha).T
+        if (limits := self._observation_limits(alpha)) is not None:
+            columns["obs_ci_lower"], columns["obs_ci_upper"] = limits.T
+        return pd.DataFrame(columns, index=self.index)
+
+    def _observation_limits(self, alpha: float) -> Floats | None:
+        """Quantiles of the response's distribution, widened by the variance of the mean."""
+        if self.on_link_scale and not self.family.is_linear:
+            return None
+        mean = self.predicted_mean[:, None]
+        with np.errstate(all="ignore"):
+            noise = self.scale * self.family.variance(self.predicted_mean)
+            variance = (noise + self.se_mean**2)[:, None]
+            if self.family.name == "gaussian":
+                return np.asarray(
+                    mean + critical_value(alpha, self.df) * np.sqrt(variance) * [-1, 1]
+                )
+            distribution = matching_distribution(self.family, mean, variance)
+            return distribution and distribution.ppf([alpha / 2, 1 - alpha / 2])
+
+
+def matching_distribution(family: Family, mean: Floats, variance: Floats) -> Any:
+    """A SciPy distribution of the family's shape with these moments, if there is one."""
+    from scipy import stats
+
+    if family.name == "gamma":
+        return stats.gamma(mean**2 / variance, scale=variance / mean)
+    if family.name == "inverse_gaussian":
+        return stats.invgauss(variance / mean**2, scale=mean**3 / variance)
+    if family.name in ("poisson", "quasipoisson", "negative_binomial"):
+        success = np.minimum(mean / variance, 1 - 1e-7)
+        return stats.nbinom(mean * success / (1 - success), success)
+    return None

@@ -1,0 +1,44 @@
+"""P-values of score statistics against a fixed, smooth alternative."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from gamkit.arrays import Floats, Matrix
+
+
+def chi_square_tail(statistic: float, df: float, df_scale: float) -> float:
+    """P(χ²(df) > statistic), or the F version if the scale has only `df_scale` degrees of freedom."""
+    statistic = max(statistic, 0.0)
+    if math.isinf(df_scale):
+        return float(chdtrc(df, statistic))
+    return float(fdtrc(df, df_scale, statistic / df))
+
+
+def score_pvalue(scores: Floats, variance: Matrix, sizes: Floats, df_scale: float) -> float | None:
+    """Test Σ (sizeₖ·scoreₖ)², a weighted sum of χ²(1) under the null hypothesis.
+
+    Its tail is that of the shifted, scaled χ² with the same three moments (Pearson 1959). `None`
+    if the alternative has no direction that the null model lacks.
+    """
+    matrix = variance * sizes * sizes[:, None]
+    first, square = np.trace(matrix), matrix @ matrix
+    if first <= 1e-7 * (sizes @ sizes):
+        return None
+    second, third = np.trace(square), np.sum(square * matrix)
+    df = second**3 / third**2
+    statistic = (np.sum((sizes * scores) ** 2) - first) * second / third + df
+    return chi_square_tail(float(statistic), float(df), df_scale)
+
+
+def combined(pvalues: Sequence[float | None], weights: Sequence[float]) -> float:
+    """The Cauchy combination (Liu and Xie 2020), which holds however the tests depend."""
+    usable = [(p, weight) for p, weight in zip(pvalues, weights, strict=True) if p is not None]
+    if not usable:
+        return 1.0
+    terms = (weight / math.tan(math.pi * min(max(p, 1e-300), 0.99)) for p, weight in usable)
+    return math.atan2(sum(weight for _, weight in usable), sum(terms)) / math.pi

@@ -1,0 +1,131 @@
+"""Each smooth term's tests, of no effect and of no more than a line, and its concurvity.
+
+A test that reuses the chosen smoothness rejects too often. These are score tests against fixed
+alternatives instead: the term is taken out, the other terms are allowed to make up for it, and
+what is left in the residuals is compared with lines and cosines in the rank of x.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.terms import Component, Term
+from gamkit.inference.cosines import cosines
+from gamkit.inference.quadratic_forms import chi_square_tail, combined, score_pvalue
+from gamkit.smoothers.trends import TrendFit
+
+_FEWEST_WAVES = 20
+TUNE = {"effect": (0.3, 0.45, 0.2, 0.05), "nonlinear": (0.45, 0.5, 0.05), "mid": 6}
+
+
+@dataclass(frozen=True)
+class TermTests:
+    pvalue: float
+    pvalue_nonlinear: float
+    concurvity: float = 0.0
+    """The share of the fitted term's variation that the other terms could reproduce."""
+    worst_concurvity: float = 0.0
+    """The greatest such share for any function about as smooth as the fitted one."""
+
+
+@dataclass(frozen=True)
+class Alternatives:
+    """Columns on a term's nodes: the fitted term, then lines (frequency 0) and waves."""
+
+    columns: Matrix
+    frequencies: Floats
+    reach: float
+    """The frequency up to which the fitted term follows the data."""
+
+    @classmethod
+    def of(cls, term: Term, values: Floats) -> Alternatives:
+        blocks = [_curve_alternatives(term, component) for component in term.components]
+        frequencies = np.concatenate([frequencies for _, frequencies in blocks])
+        columns = np.zeros((term.size, 1 + len(frequencies)))
+        cells = np.concatenate([np.arange(term.size)[part.cells] for part in term.components])
+        columns[cells, 1:] = block_diag(*(block for block, _ in blocks))
+        for part in term.components:
+            own, weights = values[part.cells], part.operator.weights
+            level = 0 if term.spec.has_multiplier else weights @ own / weights.sum()
+            columns[part.cells, 0] = own - level
+        df = max(part.operator.df for part in term.components)
+        return cls(columns, frequencies, max(df, 0) ** (1 / term.spec.n_predictors))
+
+    def tests(
+        self, scores: Floats, adjusted: Matrix, marginal: Matrix, scale: float, df_scale: float
+    ) -> TermTests:
+        """`adjusted` and `marginal` are the columns' products, with and without the other terms."""
+        null_scores = (scores @ self.columns + adjusted[0])[1:] / math.sqrt(scale)
+        variance, frequency = adjusted[1:, 1:], self.frequencies
+        lines = frequency == 0
+        slowest = frequency[~lines].min(initial=np.inf)
+        falling = np.where(lines, 1.0, np.minimum(1, slowest / np.maximum(frequency, 1)))
+        middling, flat = 1.0 * (frequency <= TUNE["mid"]), np.ones(len(frequency))
+
+        def test(scores: Floats, variance: Matrix, *sizes: Floats) -> list[float | None]:
+            return [score_pvalue(scores, variance, each, df_scale) for each in sizes]
+
+        effect = test(null_scores, variance, 1.0 * lines, falling * ~lines, middling * ~lines, flat)
+        pvalue = nonlinear = combined(effect, TUNE["effect"])
+        if lines.any():
+            slopes = variance[:, lines] @ _pseudo_inverse(variance[np.ix_(lines, lines)])
+            beyond = null_scores - slopes @ null_scores[lines], variance - slopes @ variance[lines]
+            nonlinear = combined(test(*beyond, falling**2, middling, flat), TUNE["nonlinear"])
+        return TermTests(pvalue, nonlinear, *self._concurvity(adjusted, marginal))
+
+    def _concurvity(self, adjusted: Matrix, marginal: Matrix) -> tuple[float, float]:
+        observed = 1 - adjusted[0, 0] / marginal[0, 0] if marginal[0, 0] > 0 else 0.0
+        slow = 1 + np.flatnonzero(self.frequencies <= max(self.reach, self.frequencies.min()))
+        squares, rotation = np.linalg.eigh(marginal[np.ix_(slow, slow)])
+        whitening = rotation[:, squares > 1e-6] / np.sqrt(squares[squares > 1e-6])
+        own = np.linalg.eigvalsh(whitening.T @ adjusted[np.ix_(slow, slow)] @ whitening)
+        worst = max(1 - own.min(initial=1.0), observed)
+        return float(np.clip(observed, 0, 1)), float(np.clip(worst, 0, 1))
+
+
+def _curve_alternatives(term: Term, component: Component) -> tuple[Matrix, Floats]:
+    """One level's lines and waves, centred and of unit length."""
+    nodes, weights, period = component.nodes, component.operator.weights, component.smoother.cycle
+    count = max(_FEWEST_WAVES * nodes.n_predictors, math.ceil(min(2 * component.operator.df, 200)))
+    waves, frequencies = cosines(nodes, min(count, len(nodes) - 1), rank_share=1.0, period=period)
+    lines = TrendFit(nodes, weights, degree=int(period is None)).columns
+    waves -= weights @ waves / weights.sum()
+    # A varying coefficient has no effect only if it is 0; any other term, if it is constant.
+    lines = lines if term.spec.has_multiplier else lines[:, 1:]
+    columns = np.hstack([lines, waves])
+    lengths = np.sqrt(weights @ columns**2)
+    columns /= np.where(lengths > 1e-8 * math.sqrt(weights.sum()), lengths, np.inf)
+    return columns, np.concatenate([np.zeros(lines.shape[1]), frequencies])
+
+
+def _pseudo_inverse(matrix: Matrix) -> Matrix:
+    """Of products of unit columns, so that the threshold is absolute."""
+    squares, rotation = np.linalg.eigh(matrix)
+    kept = rotation[:, squares > 1e-8]
+    return np.asarray(kept / squares[squares > 1e-8] @ kept.T)
+
+
+def random_intercept_tests(
+    scores: Floats,
+    values: Floats,
+    weights: Floats,
+    adjusted: Matrix | None,
+    scale: float,
+    df_scale: float,
+) -> TermTests:
+    """The score test of zero variance; with many levels, that of equal means of partial residuals."""
+    if adjusted is None:
+        totals = scores + weights * values
+        squares = np.sum(totals**2 / (weights + 1e-300)) - totals.sum() ** 2 / weights.sum()
+        return TermTests(chi_square_tail(squares / scale, len(values) - 1, df_scale), math.nan)
+    null_scores = (scores + adjusted @ values) / math.sqrt(scale)
+    sizes = np.full(len(values), weights.mean() ** -0.5)
+    pvalue = score_pvalue(null_scores, adjusted, sizes, df_scale)
+    spread = weights @ (values - weights @ values / weights.sum()) ** 2
+    shared = float(np.clip(1 - values @ adjusted @ values / spread, 0, 1)) if spread > 0 else 0.0
+    return TermTests(1.0 if pvalue is None else pvalue, math.nan, shared, shared)

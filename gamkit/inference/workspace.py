@@ -1,0 +1,120 @@
+"""The quantities that are worked out from the training rows on first use."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.fit import Fit, fit_model
+from gamkit.engine.functions import AdditivePredictor
+from gamkit.engine.rows import ParametricLayout, Rows
+from gamkit.engine.scoring import Controls
+from gamkit.engine.terms import Component
+from gamkit.grid.partitions import Partitions
+from gamkit.grid.threads import threads
+from gamkit.inference.analysis import Analysis, analyse
+from gamkit.inference.fitted import Coverage, FittedModel, Goodness
+
+_MOST_MARKS = 300
+_SURFACE_CELLS = 60
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A fit with its rows still at hand."""
+
+    model: FittedModel
+    fit: Fit
+    data: Partitions[Rows]
+    n_jobs: int | None
+
+    @cached_property
+    def _means(self) -> Partitions[tuple[Floats, Floats, Floats]]:
+        """Each piece's response, fitted mean and prior weights."""
+        predictor, family = self.model.predictor, self.model.family
+        return self.data.map(
+            lambda rows: (rows.y, family.mean(predictor(rows)), rows.prior_weights)
+        )
+
+    @cached_property
+    def goodness(self) -> Goodness:
+        family = self.model.family
+
+        def sums(piece: tuple[Floats, Floats, Floats]) -> Floats:
+            y, mean, weights = piece
+            with np.errstate(all="ignore"):
+                deviance = family.deviance(y, mean, weights)
+                pearson = weights @ ((y - mean) ** 2 / family.variance(mean))
+                return np.array([deviance, pearson, weights.sum(), weights @ y, y @ y])
+
+        with threads(self.n_jobs):
+            deviance, pearson, *fingerprint = map(float, self._means.total(sums))
+        estimate = pearson / self.model.df_scale * self.fit.variance_ratio
+        scale = 1.0 if family.known_scale else estimate
+        return Goodness(max(deviance, 0.0), pearson, scale, tuple(fingerprint))
+
+    @cached_property
+    def llf(self) -> float:
+        family, goodness = self.model.family, self.goodness
+        scale = goodness.scale
+        if not family.known_scale and family.name != "tweedie":
+            scale = goodness.deviance / self.model.nobs  # Near the maximum likelihood, as in R.
+        if scale <= 0:
+            return math.inf
+        with threads(self.n_jobs):
+            return self._means.total(lambda piece: family.log_likelihood(*piece, scale))
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance of an intercept and the offset."""
+        family = replace(self.model.family, estimates_alpha=False)
+        bare = self.data.map(
+            lambda rows: replace(rows, dense=np.ones((1, len(rows))), factors=(), smooths=())
+        )
+        layout = ParametricLayout(("Intercept",), np.zeros(1, np.intp))
+        with threads(self.n_jobs):
+            if self.model.spec.offset_labels:
+                null = fit_model(bare, self.model.nobs, layout, (), family, Controls()).predictor
+            else:
+                total, weighted, _ = self.goodness.fingerprint
+                with np.errstate(all="ignore"):
+                    null = AdditivePredictor(layout, family.link(np.array([weighted / total])), ())
+            return bare.total(
+                lambda rows: family.deviance(rows.y, family.mean(null(rows)), rows.weights)
+            )
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        scale = max(self.goodness.scale, 1e-290)
+        with threads(self.n_jobs):
+            return analyse(self.fit, scale, self.model.df_scale)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        layout = self.model.predictor.layout
+
+        def column_sums(rows: Rows) -> Floats:
+            sums, weights = np.zeros(len(layout.names)), rows.prior_weights
+            sums[layout.dense_columns] = rows.dense @ weights
+            factors = zip(rows.factors, layout.codings, layout.factor_columns, strict=True)
+            for codes, coding, columns in factors:
+                sums[columns] = np.bincount(codes, weights, len(coding)) @ coding
+            return np.append(sums, weights.sum())
+
+        sums = self.data.total(column_sums)
+        marks = (tuple(map(_marks, term.components)) for term in self.fit.problem.terms)
+        return Coverage(sums[:-1] / sums[-1], tuple(marks))
+
+
+def _marks(component: Component) -> Matrix:
+    nodes = component.nodes
+    if nodes.n_predictors == 1:
+        shares = np.linspace(0, 1, min(nodes.n_rows, _MOST_MARKS))
+        return nodes.histograms[0].quantile(shares)[:, None]
+    low, step = nodes.points.min(axis=0), np.ptp(nodes.points, axis=0) / _SURFACE_CELLS
+    cells = np.unique(np.round((nodes.points[nodes.counts > 0.25] - low) / step), axis=0)
+    return np.asarray(low + cells * step)

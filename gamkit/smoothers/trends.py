@@ -1,0 +1,41 @@
+"""Weighted least-squares constants and planes on nodes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gamkit.arrays import Floats
+from gamkit.smoothers.curves import Trend
+from gamkit.smoothers.nodes import Nodes
+
+
+class TrendFit:
+    """The weighted projection on constants (`degree` 0), or on lines or planes (`degree` 1)."""
+
+    def __init__(self, nodes: Nodes, weights: Floats, degree: int) -> None:
+        x = nodes.points.reshape(len(nodes), -1)
+        shares = weights / weights.sum()
+        self._origin = shares @ x
+        self._units = np.ones(x.shape[1])
+        self.columns = np.ones((len(nodes), 1 + degree * x.shape[1]))
+        """A constant, then each predictor with weighted mean 0 and variance 1."""
+        if degree:
+            offsets = x - self._origin
+            self._units = np.sqrt(shares @ offsets**2) + 1e-300
+            self.columns[:, 1:] = offsets / self._units
+        self._solver = self.columns.T * shares
+        if self.columns.shape[1] > 2:
+            self._solver = np.linalg.pinv(self._solver @ self.columns, 1e-10) @ self._solver
+
+    def coefficients(self, response: Floats) -> Floats:
+        return np.asarray(self._solver @ response)
+
+    def fitted(self, response: Floats) -> Floats:
+        return np.asarray(self.columns @ (self._solver @ response))
+
+    def curve(self, response: Floats) -> Trend:
+        coefficients = self.coefficients(response)
+        slopes = np.zeros((len(self._origin), *response.shape[1:]))
+        if len(coefficients) > 1:
+            slopes = (coefficients[1:].T / self._units).T
+        return Trend(self._origin, np.asarray(coefficients[0]), slopes)
