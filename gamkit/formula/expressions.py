@@ -19,7 +19,7 @@ from gamkit.formula.reading import read_column
 from gamkit.formula.transforms import TRANSFORMS
 from gamkit.formula.vetting import COLUMN_HOLDS, holds, is_plain
 
-_FUNCTIONS = {"np": np} | {name: transform.replay for name, transform in TRANSFORMS.items()}
+_FUNCTIONS = {"np": np} | {name: transform.apply for name, transform in TRANSFORMS.items()}
 _ABOUT_GAPS = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|isfinite|nan_to_num)\(")
 
 

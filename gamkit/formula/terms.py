@@ -122,8 +122,9 @@ def _axes(variable: Variable) -> tuple[Predictor, ...]:
     expression = variable.expressions[0]
     inputs = expression.inputs.values()
     is_quantitative = all(each.kind in ("number", "date") for each in inputs)
-    is_transformed = variable.levels is None and not expression.is_bare and is_quantitative
-    if is_transformed and (len(inputs) == 1 or variable.width > 1):
+    # Only arithmetic is sure to be defined between a column's values: a lookup is not.
+    is_curve = variable.width > 1 or (len(inputs) == 1 and expression.is_plain)
+    if is_curve and is_quantitative and variable.levels is None and not expression.is_bare:
         return tuple(Predictor(i.column, (i.column,), is_date=i.kind == "date") for i in inputs)
     return (variable.predictor,) if variable.width == 1 else ()
 

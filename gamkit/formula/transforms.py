@@ -52,6 +52,11 @@ class Transform:
     replay: Callable[..., Floats]
     is_basis: bool = True
 
+    def apply(self, *arguments: Any, **state: Any) -> Floats:
+        """Replay it. One column comes back as a vector, or it would broadcast against others."""
+        values = self.replay(*arguments, **state)
+        return values[:, 0] if values.shape[1:] == (1,) else values
+
 
 def as_floats(values: Any) -> Floats:
     """A transform's argument as numbers, with dates in days."""

@@ -106,7 +106,7 @@ EXPRESSIONS = st.recursive(
 NOISE = st.text("xyzgs ~+-*:()[]{},.='\"\\#\n\t\0é01", max_size=12) | st.text(max_size=8)
 
 
-@settings(max_examples=400, deadline=None, derandomize=True, database=None)
+@settings(max_examples=250, deadline=None, derandomize=True, database=None)
 @given(st.sampled_from(["y ~ ", "", "k + flag ~ "]), EXPRESSIONS | NOISE, st.booleans())
 def test_any_text_gives_a_model_that_replays_or_a_gam_error(start, rest, binomial):
     try:

@@ -22,13 +22,15 @@ DATA = frame().assign(day=pd.date_range("2020-01-01", periods=60, freq="31h"))
         ("day", ["day"]),
         ("te(cr(x, 3), cr(z, 3))", ["x", "z"]),
         ("I(x * z)", ["I(x * z)"]),
+        ("I(x * poly(x, 1))", ["x"]),
+        ("day.dt.month", ["day.dt.month"]),
     ],
 )
 def test_a_term_along_its_axes_gives_its_design_columns(text, axes):
     spec, design = fit(f"y ~ {text}", DATA)
     (term,) = spec.parametric_terms
     assert [each.name for each in term.predictors] == axes
-    columns = DATA.assign(**{"I(x * z)": DATA.x * DATA.z})
+    columns = DATA.assign(**{"I(x * z)": DATA.x * DATA.z, "day.dt.month": DATA.day.dt.month})
     values = [each.encode(columns[each.name]) for each in term.predictors]
     assert_allclose(term.matrix(values), matrix(spec, design)[:, term.columns], atol=1e-12)
     for predictor, encoded, limits in zip(term.predictors, values, term.ranges, strict=True):
