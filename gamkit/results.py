@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,6 +17,7 @@ from gamkit.grid.threads import threads
 from gamkit.inference import prediction, tables
 from gamkit.inference.effect_table import effect_table
 from gamkit.inference.effects import all_effects, find_effect
+from gamkit.inference.estimates import Estimates
 from gamkit.inference.fitted import Derived, FittedModel, Settled
 from gamkit.inference.prediction import PredictionResults
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class GAMResults:
+class GAMResults(Estimates):
     """A fitted generalized additive model, as `gamkit.gam` returns it.
 
     Standard errors, tests and the like are worked out when first asked for.
@@ -38,7 +38,8 @@ class GAMResults:
         training: Design | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._model, self._derived, self._training, self._n_jobs = model, derived, training, n_jobs
+        super().__init__(model, derived)
+        self._training, self._n_jobs = training, n_jobs
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._model, Settled.of(self._derived), self._training, self._n_jobs)
@@ -52,117 +53,6 @@ class GAMResults:
 
     def _repr_html_(self) -> str:
         return str(self.summary().as_html())
-
-    # The model
-
-    @property
-    def formula(self) -> str:
-        return self._model.spec.formula
-
-    @property
-    def family(self) -> Any:
-        """The statsmodels family; a negative binomial's `alpha` is the estimate."""
-        return self._model.family.distribution
-
-    @property
-    def converged(self) -> bool:
-        return self._model.converged
-
-    @property
-    def fit_history(self) -> dict[str, list[float]]:
-        """For each scoring step: its starting `deviance`, `change` in errors, `sweeps` and `df`."""
-        return {name: list(values) for name, values in self._model.history.items()}
-
-    # The parametric part
-
-    @property
-    def params(self) -> pd.Series:
-        """The parametric coefficients; NaN for a column that repeats others."""
-        return self._by_column(self._model.predictor.params)
-
-    @property
-    def bse(self) -> pd.Series:
-        """Standard errors, which allow for the smooth terms being estimated too."""
-        return self._by_column(np.linalg.norm(self._derived.analysis.posterior.params, axis=1))
-
-    @property
-    def tvalues(self) -> pd.Series:
-        return self.params / self.bse
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """From the normal distribution if the scale is known, else from Student's t."""
-        return self._by_column(tables.two_sided(self.tvalues.to_numpy(), self._model.df_scale))
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Lower and upper limits for `params`, in columns 0 and 1."""
-        margin = prediction.critical_value(alpha, self._model.df_scale) * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
-
-    def cov_params(self) -> pd.DataFrame:
-        loadings = self._derived.analysis.posterior.params.copy()
-        loadings[self._model.aliased] = np.nan
-        names = list(self._model.spec.column_names)
-        return pd.DataFrame(loadings @ loadings.T, index=names, columns=names)
-
-    def _by_column(self, values: Floats) -> pd.Series:
-        values = values.copy()
-        values[self._model.aliased] = np.nan
-        return pd.Series(values, index=list(self._model.spec.column_names))
-
-    # Measures of fit
-
-    @property
-    def nobs(self) -> int:
-        """The rows that were used: complete, and of positive weight."""
-        return self._model.nobs
-
-    @property
-    def df_model(self) -> float:
-        """The degrees of freedom beyond a constant, the smooths' included."""
-        return self._model.df - self._model.has_constant
-
-    @property
-    def df_resid(self) -> float:
-        return self._model.df_resid
-
-    @property
-    def deviance(self) -> float:
-        return self._derived.goodness.deviance
-
-    @property
-    def null_deviance(self) -> float:
-        """The deviance of an intercept and the offset alone."""
-        return self._derived.null_deviance
-
-    @property
-    def pearson_chi2(self) -> float:
-        return self._derived.goodness.pearson
-
-    @property
-    def scale(self) -> float:
-        """The dispersion, a variance: 1, or Pearson's χ² over `df_resid`."""
-        return self._derived.goodness.scale
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood; NaN for a quasi family."""
-        return self._derived.llf
-
-    @property
-    def aic(self) -> float:
-        """−2·llf + 2k, where k counts the model's df and any estimated dispersion, as R does."""
-        return -2 * self.llf + 2 * self._model.n_parameters
-
-    @property
-    def bic(self) -> float:
-        """−2·llf + k·log(nobs)."""
-        return -2 * self.llf + math.log(self.nobs) * self._model.n_parameters
-
-    @property
-    def gcv(self) -> float:
-        """nobs·deviance/df_resid²."""
-        return self.nobs * self.deviance / self.df_resid**2 if self.df_resid else math.inf
 
     # The training rows
 
@@ -203,27 +93,7 @@ class GAMResults:
             raise GamError("A model loaded from a file holds no training rows. Pass some data.")
         return self._training
 
-    # Smooth terms
-
-    @property
-    def edf(self) -> pd.Series:
-        """What each smooth adds to a constant: its smoother's trace minus 1, so 1 for a line."""
-        labels = [term.label for term in self._model.spec.smooth_terms]
-        return pd.Series([each.edf for each in self._model.smooths], labels, float, "edf")
-
-    def smooth_table(self) -> pd.DataFrame:
-        """A row per smooth term: its kind, `edf`, smoothness and two tests.
-
-        `pvalue` tests no effect, and `pvalue_nonlinear` no more than a line.
-        """
-        return tables.smooth_table(self._model, self._derived.analysis)
-
-    def concurvity(self) -> pd.DataFrame:
-        """The share of each smooth that the other terms could reproduce, from 0 to 1.
-
-        `observed` is for the fitted curve, and `worst` for any curve about as smooth.
-        """
-        return tables.concurvity_table(self._model, self._derived.analysis)
+    # Effects
 
     def partial_effect(
         self,
@@ -236,7 +106,7 @@ class GAMResults:
         alpha: float = 0.05,
         simultaneous: bool = False,
     ) -> pd.DataFrame:
-        """One term's part of the linear predictor: its predictors, `effect`, `se`, `lower`, `upper`.
+        """One term's part of the linear predictor: its predictors, `effect`, `se` and limits.
 
         Parameters
         ----------
@@ -331,10 +201,13 @@ class GAMResults:
     # Reports
 
     def summary(self, alpha: float = 0.05) -> Any:
-        """A statsmodels `Summary`: print it, or call its `as_html()` or `as_latex()`."""
+        """A statsmodels `Summary`: print it, or call `as_html()`, `as_latex()` or `as_csv()`.
+
+        The coefficients' limits have level 1 − alpha.
+        """
         from gamkit.report.summary import summarise
 
-        return summarise(self, alpha)
+        return summarise(self, self._model, alpha)
 
     def plot(
         self,

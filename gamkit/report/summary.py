@@ -1,0 +1,213 @@
+"""What a model's summary says."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+from gamkit.formula import SmoothTerm
+from gamkit.inference.estimates import Estimates
+from gamkit.inference.fitted import FittedModel, TermSummary
+from gamkit.report.markup import Report, Table, printable
+
+_HIGH_CONCURVITY = 0.8
+_UNDEFINED = "-"
+_ALIASED = "aliased"
+_CURVE_NULLS = "the curve is constant", "the curve is a straight line"
+
+
+def summarise(fit: Estimates, model: FittedModel, alpha: float) -> Report:
+    limits = fit.conf_int(alpha)
+    tables, notes = [_header(fit, model)], []
+    if model.spec.column_names:
+        columns = zip(fit.params, fit.bse, fit.pvalues, limits[0], limits[1], strict=True)
+        tables.append(_parametric_table(model, columns, alpha))
+    if model.smooths:
+        tables.append(_smooth_table(fit, model))
+        notes += _hypotheses(model)
+    return Report(tables, [*notes, *_cautions(fit, model)])
+
+
+def _header(fit: Estimates, model: FittedModel) -> Table:
+    family = model.family
+    explained = 1 - fit.deviance / fit.null_deviance if fit.null_deviance > 0 else math.nan
+    described = {
+        "Response": model.spec.response_name,
+        "Event": model.spec.event,
+        "Family": family.name.replace("_", " "),
+        "Variance power": family.var_power and f"{family.var_power:g}",
+        "Link": family.link_name.replace("_", " "),
+        "Rows": f"{fit.nobs:,}",
+        "Rows dropped": f"{model.n_missing:,}",
+        "Converged": "yes" if fit.converged else "NO",
+    }
+    measured = {
+        "Model df": f"{fit.df_model:,.2f}",
+        "Residual df": f"{fit.df_resid:,.2f}",
+        "Scale": None if family.alpha else "1" if family.known_scale else _number(fit.scale),
+        "Alpha" if family.estimates_alpha else "Alpha (given)": family.alpha
+        and _number(family.alpha),
+        "Deviance": _total(fit.deviance),
+        "Deviance explained": _UNDEFINED if math.isnan(explained) else f"{explained:z.1%}",
+        "Log-likelihood": _total(fit.llf),
+        "AIC": _total(fit.aic),
+        "BIC": _total(fit.bic),
+    }
+    halves = (
+        [(f"{name}:", str(value)) for name, value in half.items() if value is not None]
+        for half in (described, measured)
+    )
+    rows = [(*left, *right) for left, right in zip_longest(*halves, fillvalue=("", ""))]
+    title = f"Generalized additive model\n{printable(' '.join(fit.formula.split()))}"
+    return Table(title, rows, "lllr", headed=False)
+
+
+def _parametric_table(
+    model: FittedModel, columns: Iterable[tuple[float, ...]], alpha: float
+) -> Table:
+    letter = "z" if model.family.known_scale else "t"
+    rows = [
+        ["", "coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    ]
+    for name, (coef, se, pvalue, *limits) in zip(model.spec.column_names, columns, strict=True):
+        if math.isnan(coef):
+            rows.append([name, _ALIASED, *[""] * 5])
+            continue
+        statistic = coef / se if se > 0 else math.nan
+        # A coefficient that is many times its error needs more digits to tell its limits apart.
+        digits = min(int(math.log10(abs(statistic))) + 3, 10) if abs(statistic) > 100 else 4
+        value, lower, upper = (_number(each, digits) for each in (coef, *limits))
+        shown = f"{statistic:z.2f}" if abs(statistic) < 1e6 else _number(statistic)
+        rows.append([name, value, _number(se), shown, _pvalue(pvalue), lower, upper])
+    return Table("Parametric terms", rows, "ldddddd")
+
+
+def _smooth_table(fit: Estimates, model: FittedModel) -> Table:
+    rows = [["", "kind", "edf", "smoothness", "P(no effect)", "P(linear)"]]
+    tests = fit.smooth_table().itertuples()
+    for term, summary, test in zip(model.spec.smooth_terms, model.smooths, tests, strict=True):
+        name = [term.label, _kind(term, summary)]
+        if _is_aliased(summary, test.pvalue):
+            rows.append([*name, _ALIASED, "", "", ""])
+        else:
+            pvalues = _pvalue(test.pvalue), _pvalue(test.pvalue_nonlinear)
+            rows.append([*name, f"{summary.edf:.2f}", _smoothness(summary, fit.scale), *pvalues])
+    return Table("Smooth terms", rows, "lldldd")
+
+
+def _is_aliased(summary: TermSummary, pvalue: float) -> bool:
+    return summary.edf == 0 and math.isnan(pvalue)
+
+
+def _kind(term: SmoothTerm, summary: TermSummary) -> str:
+    if summary.kind == "re":
+        return "random"
+    if term.options.get("period") is not None:
+        return f"cyclic {summary.kind}"
+    if summary.kind == "spline" and len(term.predictors) > 1:
+        return "tensor spline"
+    return f"{term.options.get('shape') or ''} {summary.kind}".strip()
+
+
+def _smoothness(summary: TermSummary, scale: float) -> str:
+    if not summary.parameter:
+        return _UNDEFINED
+    name, values = summary.parameter, summary.smoothness
+    if summary.kind == "re":
+        name, values = "sd", (math.sqrt(scale / values[0]) if values[0] else math.inf,)
+    texts = [f"{value:.0f}" if 100 <= value < 1e5 else f"{value:.3g}" for value in values]
+    if len(set(texts)) == 1:
+        shown = texts[0]
+    elif len(texts) == 2:
+        shown = ", ".join(texts)
+    else:
+        shown = f"{min(texts, key=float)} to {max(texts, key=float)}"
+    return f"{name} {shown} ({'chosen' if summary.automatic else 'given'})"
+
+
+def _hypotheses(model: FittedModel) -> Iterator[str]:
+    """Each test's null hypotheses: the plain curve's first, then those of the terms that differ."""
+    nulls: dict[tuple[str, str], list[str]] = {}
+    for term in model.spec.smooth_terms:
+        nulls.setdefault(_nulls(term), []).append(term.label)
+    for column, test in enumerate(("P(no effect)", "P(linear)")):
+        groups: dict[str, list[str]] = {}
+        for pair, labels in nulls.items():
+            groups.setdefault(pair[column], []).extend(labels)
+        usual = _CURVE_NULLS[column]
+        parts = [usual] if groups.pop(usual, None) else []
+        parts += [f"for {_listed(labels)}, {null}" for null, labels in groups.items()]
+        yield f"{test}, null hypothesis: {'; '.join(parts)}."
+    yield "edf: the degrees of freedom that a term adds to a constant; a line has 1."
+    if any(summary.kind == "re" for summary in model.smooths):
+        yield "sd: the standard deviation of the random intercepts, sqrt(scale/lam)."
+
+
+def _nulls(term: SmoothTerm) -> tuple[str, str]:
+    """The null hypotheses of no effect and of no more than a line."""
+    if term.kind == "re":
+        return "the variance of the intercepts is zero", "there is no such test"
+    noun, line = (
+        ("curve", "a straight line") if len(term.predictors) == 1 else ("surface", "a plane")
+    )
+    subject, nothing = f"the {noun}", "constant"
+    if term.by is not None and term.by.levels is not None:
+        subject = f"each level's {noun}"
+    elif term.by is not None:
+        subject, nothing = "the coefficient", "zero"
+    if term.options.get("period") is None:
+        return f"{subject} is {nothing}", f"{subject} is {line}"
+    if nothing == "zero":
+        return f"{subject} is zero", f"{subject} is constant, as a cyclic line must be"
+    return f"{subject} is constant", "the same as no effect, since a cyclic line is constant"
+
+
+def _cautions(fit: Estimates, model: FittedModel) -> Iterator[str]:
+    if not fit.converged:
+        steps = len(fit.fit_history["deviance"])
+        yield (
+            f"Not converged after {steps} iteration(s): do not rely on these estimates or their "
+            "errors. Look for a level or range with only one outcome, or raise max_iter."
+        )
+    tests = fit.smooth_table()["pvalue"].items()
+    absent = [
+        label
+        for summary, (label, pvalue) in zip(model.smooths, tests, strict=True)
+        if _is_aliased(summary, pvalue)
+    ]
+    if aliased := [model.spec.column_names[column] for column in model.aliased] + absent:
+        yield f"Aliased, and left out as the rest of the model holds the same: {_listed(aliased)}."
+    shares = fit.concurvity()["observed"].drop(absent)
+    high = [f"{label} ({share:.2f})" for label, share in shares.items() if share > _HIGH_CONCURVITY]
+    if high:
+        yield (
+            f"High concurvity: the other terms could reproduce most of {_listed(high)}. The errors "
+            "allow for this, but the separate effects are poorly determined."
+        )
+
+
+def _listed(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def _number(value: float, digits: int = 4) -> str:
+    """With at least `digits` significant digits, and an exponent only if very large or small."""
+    if not math.isfinite(value):
+        return _UNDEFINED
+    if value == 0:
+        return "0"
+    scientific = f"{value:.{digits - 1}e}"
+    power = int(scientific.partition("e")[2])
+    return f"{value:.{max(digits - 1 - power, 0)}f}" if -4 <= power < max(digits, 7) else scientific
+
+
+def _total(value: float) -> str:
+    """A sum over rows, whose differences matter however large it is."""
+    return f"{value:,.2f}" if 10 <= abs(value) < 1e10 else _number(value)
+
+
+def _pvalue(value: float) -> str:
+    if math.isnan(value):
+        return _UNDEFINED
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
