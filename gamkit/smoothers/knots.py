@@ -16,10 +16,13 @@ _CLOSEST = 1e-6
 
 def quantile_breaks(histogram: Histogram, n_pieces: int) -> Floats:
     """The ends of the range and the quantiles between, spread out if ties make some coincide."""
+    values = histogram.values
+    if n_pieces >= len(values):  # A piece for each value.
+        return np.concatenate([values[:1], (values[:-1] + values[1:]) / 2, values[-1:]])
     breaks = histogram.quantile(np.linspace(0, 1, n_pieces + 1))
     if (np.diff(breaks) > 0).all():
         return breaks
-    return _equal_steps(histogram.values, _row_shares(histogram), n_pieces)
+    return _equal_steps(values, _row_shares(histogram), n_pieces)
 
 
 def resolving_breaks(histogram: Histogram, n_pieces: int) -> Floats:
@@ -31,6 +34,20 @@ def resolving_breaks(histogram: Histogram, n_pieces: int) -> Floats:
     bulk = high - low or np.median(np.diff(breaks))
     distinct = breaks[np.diff(breaks, prepend=-np.inf) > _CLOSEST * bulk]
     return np.append(distinct[: max(len(distinct) - 1, 1)], breaks[-1])
+
+
+def with_room_to_turn(breaks: Floats, n_pieces: int) -> Floats:
+    """More breaks inside the gaps of the data, where a constrained curve may have to level off."""
+    parts = int(np.clip(n_pieces // (len(breaks) - 1), 1, 8))
+    steps = np.arange(parts * (len(breaks) - 1) + 1) / parts
+    breaks = np.interp(steps, np.arange(len(breaks)), breaks)
+    gaps = np.diff(breaks)
+    added = [breaks]
+    for reach in 4.0 ** np.arange(1, 20):
+        after, before = gaps[1:] > 3 * reach * gaps[:-1], gaps[:-1] > 3 * reach * gaps[1:]
+        added.append((breaks[1:-1] + reach * gaps[:-1])[after])
+        added.append((breaks[1:-1] - reach * gaps[1:])[before])
+    return np.unique(np.concatenate(added))
 
 
 def within_cycle(breaks: Floats, period: float) -> Floats:

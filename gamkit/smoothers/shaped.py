@@ -19,7 +19,7 @@ from gamkit.errors import GamError, unknown
 from gamkit.smoothers.basis_fit import BasisOperator, SplineDesign
 from gamkit.smoothers.bsplines import SplineSpace
 from gamkit.smoothers.curves import NodeCurve
-from gamkit.smoothers.knots import resolving_breaks
+from gamkit.smoothers.knots import resolving_breaks, with_room_to_turn
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.penalised import PenalisedSmoother, PenalisedTuner
@@ -52,7 +52,8 @@ class ShapedSpline(PenalisedSmoother):
             raise GamError(unknown("shape", self.shape, _SHAPES))
 
     def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
-        breaks = resolving_breaks(nodes.histograms[0], self.pieces_needed(nodes, _USUAL_PIECES))
+        n_pieces = self.pieces_needed(nodes, _USUAL_PIECES)
+        breaks = with_room_to_turn(resolving_breaks(nodes.histograms[0], n_pieces), n_pieces)
         space = SplineSpace.natural(breaks)
         linear = PenalisedTuner(SplineDesign(nodes, weights, space), space.curvature())
         return _ShapedTuner(linear, *_SHAPES[self.shape])

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+
+from gamkit.smoothers import RandomIntercepts
+from tests.smoothers.node_designs import exact_nodes, hat_matrix, restricted_deviance
+
+
+def levels(count=40):
+    rng = np.random.default_rng(0)
+    weights = rng.lognormal(1, 1, count)
+    y = 5 + rng.normal(size=count) * np.sqrt(0.5 + 1 / weights)
+    return RandomIntercepts().tuner(exact_nodes(np.arange(float(count))), weights), y
+
+
+def mixed_model(count):
+    return np.column_stack([np.ones(count), np.eye(count)]), np.diag([0.0] + [1.0] * count)
+
+
+def test_equals_the_mixed_model_equations():
+    tuner, y = levels()
+    tuner.weights[3] = 0
+    basis, penalty = mixed_model(40)
+    hat, operator = hat_matrix(basis, tuner.weights, 2 * penalty), tuner.at(2.0)
+    np.testing.assert_allclose(operator.apply(np.eye(40)), hat, atol=1e-12)
+    np.testing.assert_allclose(operator.curve(y)(np.arange(40.0)), hat @ y)
+    covariance = np.linalg.inv((basis.T * tuner.weights) @ basis + 2 * penalty)
+    np.testing.assert_allclose(operator.influence, np.diag(basis @ covariance @ basis.T))
+    assert operator.df == pytest.approx(np.trace(hat) - 1)
+
+
+def test_an_unseen_level_gets_the_mean():
+    tuner, y = levels()
+    mean = np.average(y, weights=1 / (1 / tuner.weights + 1 / 2))
+    curve = tuner.at(2.0).curve(np.column_stack([y, -y]))
+    unseen = curve.continued(np.array([-1.0, 40.0]), np.zeros(1), np.full(1, 39.0))
+    np.testing.assert_allclose(unseen, [[mean, -mean]] * 2)
+
+
+def test_the_choice_maximises_the_restricted_likelihood():
+    tuner, y = levels()
+    basis, penalty = mixed_model(40)
+    best = minimize_scalar(
+        lambda rho: restricted_deviance(basis, tuner.weights, np.exp(rho) * penalty, 1, y, 1.0),
+        bounds=(-8, 8),
+    )
+    assert np.log(tuner.choose(y, 1.0).smoothness) == pytest.approx(best.x, abs=3e-3)
+
+
+def test_a_hundred_thousand_levels_give_back_their_variance():
+    tuner, y = levels(100_000)
+    assert 1 / tuner.choose(y, 1.0).smoothness == pytest.approx(0.5, rel=0.02)
+
+
+def test_levels_that_differ_less_than_noise_get_no_variance():
+    tuner, y = levels()
+    assert tuner.choose(y, 100.0).df < 1e-4
+
+
+def test_df_is_met():
+    assert levels()[0].for_df(7.5).df == pytest.approx(7.5)
