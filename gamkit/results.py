@@ -20,6 +20,7 @@ from gamkit.inference.effects import all_effects, find_effect
 from gamkit.inference.estimates import Estimates
 from gamkit.inference.fitted import Derived, FittedModel, Settled
 from gamkit.inference.prediction import PredictionResults
+from gamkit.smoothers.base import require_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -215,18 +216,74 @@ class GAMResults(Estimates):
         *,
         residuals: bool = False,
         ax: Any = None,
-        **options: Any,
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        derivative: int = 0,
+        reference: Any = None,
+        exponentiate: bool = False,
+        rug: bool = True,
+        figsize: tuple[float, float] | None = None,
+        ncols: int | None = None,
+        sharey: bool = True,
     ) -> Figure:
-        """Draw a panel for each term, with its band and a rug, and return the figure."""
-        from gamkit.report.effect_plots import plot_effects
+        """Draw a panel for each term, with its band and a rug, and return the figure.
 
-        return plot_effects(self, terms, residuals=residuals, ax=ax, **options)
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Terms or their variables, as in `partial_effect`; by default all.
+        residuals : bool
+            Add partial residuals to curves and factors: of many rows, a seeded sample.
+        ax : Axes or array of Axes, optional
+            Where to draw, one for each panel.
+        alpha, simultaneous, derivative
+            As in `partial_effect`.
+        reference : scalar, tuple or dict, optional
+            As in `partial_effect`. For several terms, a dict such as `{"age": 50, "sex": "male"}`,
+            from which each takes its own predictors.
+        exponentiate : bool
+            Draw odds or rate ratios, on a log axis.
+        rug : bool
+            Mark where the data lie.
+        figsize, ncols : optional
+            A new figure's size in inches, and its panels across.
+        sharey : bool
+            Give one vertical scale to the panels that are in the same units.
+        """
+        from gamkit.report import drawing, effect_plots
+        from gamkit.report.panels import Request
 
-    def plot_diagnostics(self) -> Figure:
-        """Draw the residuals, as quantile residuals if the response is discrete."""
-        from gamkit.report.diagnostics import plot_diagnostics
+        model, request = self._model, Request(alpha, simultaneous, derivative, reference, residuals)
+        design = self._design(None) if residuals else self._training
+        rows = None if design is None else design.rows
+        with threads(self._n_jobs):
+            effects = all_effects(model, self._derived)
+            panels = effect_plots.tabulate(model, effects, rows, terms, request)
+        return effect_plots.draw(
+            drawing.panel_axes(len(panels), ax, figsize, ncols),
+            panels,
+            model.family,
+            derivative=derivative,
+            exponentiate=exponentiate,
+            rug=rug,
+            sharey=sharey,
+        )
 
-        return plot_diagnostics(self)
+    def plot_diagnostics(
+        self, *, ax: Any = None, figsize: tuple[float, float] | None = None, seed: int = 0
+    ) -> Figure:
+        """Draw four checks of the residuals, and return the figure.
+
+        They are a normal Q-Q plot, residuals against the linear predictor, a histogram, and
+        observed against fitted values (in bins, for a binary response). A discrete response gets
+        randomised quantile residuals, drawn with `seed`. `ax` may hold four axes to draw on.
+        """
+        from gamkit.report.diagnostics import draw_diagnostics
+        from gamkit.report.drawing import panel_axes
+
+        require_number("seed", seed, at_least=0, whole=True)
+        rows, axes = self._design(None).rows, panel_axes(4, ax, figsize)
+        return draw_diagnostics(axes, self._model, rows, self._eta, self.scale, int(seed))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its training rows, to a file that `gamkit.load` opens."""

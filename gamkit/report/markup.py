@@ -155,7 +155,7 @@ class Report(Summary):  # type: ignore[misc]
 
 
 def _is_number(text: str) -> bool:
-    return re.fullmatch(r"<?-?\d+(\.\d+)?(e[-+]\d+)?", text) is not None
+    return re.fullmatch(r"<?-?\d[\d,]*(\.\d+)?(e[-+]\d+)?", text) is not None
 
 
 def _latex(text: str) -> str:
@@ -163,7 +163,7 @@ def _latex(text: str) -> str:
 
 
 def _latex_number(text: str) -> str:
-    digits, _, power = text.partition("e")
+    digits, _, power = text.replace(",", "{,}").partition("e")
     return rf"${digits} \times 10^{{{int(power)}}}$" if power else f"${digits}$"
 
 

@@ -92,7 +92,8 @@ def _smooth_table(fit: Estimates, model: FittedModel) -> Table:
             rows.append([*name, _ALIASED, "", "", ""])
         else:
             pvalues = _pvalue(test.pvalue), _pvalue(test.pvalue_nonlinear)
-            rows.append([*name, f"{summary.edf:.2f}", _smoothness(summary, fit.scale), *pvalues])
+            smoothness = _smoothness(term, summary, fit.scale)
+            rows.append([*name, f"{summary.edf:.2f}", smoothness, *pvalues])
     return Table("Smooth terms", rows, "lldldd")
 
 
@@ -110,7 +111,7 @@ def _kind(term: SmoothTerm, summary: TermSummary) -> str:
     return f"{term.options.get('shape') or ''} {summary.kind}".strip()
 
 
-def _smoothness(summary: TermSummary, scale: float) -> str:
+def _smoothness(term: SmoothTerm, summary: TermSummary, scale: float) -> str:
     if not summary.parameter:
         return _UNDEFINED
     name, values = summary.parameter, summary.smoothness
@@ -123,7 +124,8 @@ def _smoothness(summary: TermSummary, scale: float) -> str:
         shown = ", ".join(texts)
     else:
         shown = f"{min(texts, key=float)} to {max(texts, key=float)}"
-    return f"{name} {shown} ({'chosen' if summary.automatic else 'given'})"
+    given = "given" if term.options.get("df") is None else "from df"
+    return f"{name} {shown} ({'chosen' if summary.automatic else given})"
 
 
 def _hypotheses(model: FittedModel) -> Iterator[str]:

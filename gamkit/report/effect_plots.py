@@ -1,0 +1,144 @@
+"""`plot()`: choosing the terms, naming what is shown, and laying out the panels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gamkit.engine.rows import Rows
+from gamkit.errors import GamError, GamWarning, LimitError, unknown, warn
+from gamkit.families import Family
+from gamkit.inference.effects import Effect, find_effect
+from gamkit.inference.fitted import FittedModel
+from gamkit.report import drawing
+from gamkit.report.panel_plots import Painter
+from gamkit.report.panels import Panel, Request, Tabulator, takes_residuals
+from gamkit.report.scales import own_limits, shared_limits
+from gamkit.report.views import View
+from gamkit.smoothers.base import require_number
+
+_MOST_ROWS = 3000
+_MOST_PANELS = 200
+_DERIVATIVES = ("Effect", "Slope", "Second derivative", "Third derivative")
+
+
+def tabulate(
+    model: FittedModel, effects: Sequence[Effect], rows: Rows | None, terms: Any, request: Request
+) -> list[Panel]:
+    """The panels of the named terms, or of all that can be drawn."""
+    require_number("derivative", request.derivative, at_least=0, at_most=3, whole=True)
+    views = _views(effects, terms, request.derivative)
+    if request.residuals and (request.derivative or not any(map(takes_residuals, views))):
+        raise GamError(
+            "Partial residuals go with curves and factors, not with derivatives, surfaces, "
+            "varying coefficients or random intercepts. Leave out residuals=True."
+        )
+    if rows is not None and len(rows) > _MOST_ROWS:
+        rows = rows[np.random.default_rng(0).choice(len(rows), _MOST_ROWS, replace=False)]
+    panels: list[Panel] = []
+    for view, reference in zip(views, _references(views, request.reference), strict=True):
+        panels += Tabulator(model, view, replace(request, reference=reference), rows).panels()
+        if len(panels) > _MOST_PANELS:
+            raise LimitError(f"A figure holds up to {_MOST_PANELS} panels. Name fewer terms.")
+    return panels
+
+
+def _views(effects: Sequence[Effect], terms: Any, derivative: int) -> list[View]:
+    if terms is None:
+        if axisless := [effect.label for effect in effects if not effect.predictors]:
+            warn(f"Not drawn, having no axis to lie along: {', '.join(axisless)}.", GamWarning)
+        views = [View.of(effect, effects) for effect in effects if effect.predictors]
+        views = [view for view in views if len(view.numeric) == 1 or not derivative]
+    else:
+        names = terms if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]
+        views = [View.of(find_effect(effects, name), effects) for name in names]
+    if not views:
+        raise GamError(f"There is no {'curve' if derivative else 'term'} to plot.")
+    return list({view.label: view for view in views}.values())
+
+
+def _references(views: Sequence[View], reference: Any) -> list[Any]:
+    """Each term takes the entries that name its own predictors."""
+    if not isinstance(reference, Mapping):
+        if reference is not None and len(views) > 1:
+            name = views[0].predictors[0].name
+            raise GamError(
+                "With several terms, reference must say which predictor it is for, as in "
+                f"reference={{{name!r}: ...}}."
+            )
+        return [reference] * len(views)
+    names = [[each.name for each in view.predictors] for view in views]
+    known = [name for own in names for name in own]
+    for name in reference:
+        if name not in known:
+            raise GamError(unknown("predictor", name, known))
+    return [{name: reference[name] for name in own if name in reference} or None for own in names]
+
+
+def draw(
+    axes: Sequence[Axes],
+    panels: Sequence[Panel],
+    family: Family,
+    *,
+    derivative: int,
+    exponentiate: bool,
+    rug: bool,
+    sharey: bool,
+) -> Figure:
+    # Slopes and varying coefficients are each in units of their own.
+    comparable = [
+        k
+        for k, panel in enumerate(panels)
+        if sharey and not (derivative or panel.is_surface or panel.view.multiplier)
+    ]
+    shared = dict(zip(comparable, shared_limits([panels[k] for k in comparable]), strict=True))
+    for k, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
+        quantity = _quantity(panel, family, int(derivative), exponentiate)
+        painter = Painter(ax, panel, quantity, exponentiate, rug)
+        if panel.is_surface:
+            alike = (each.table["effect"] for each in panels if each.view is panel.view)
+            painter.draw_surface(max(effect.abs().max() for effect in alike))
+        else:
+            apart = len(shared) > 1 and k in shared and shared[k] is None
+            title = panel.title + " (own scale)" * apart
+            painter.draw_effect(shared.get(k) or own_limits(panel), title)
+    return drawing.figure_of(axes[0])
+
+
+def _quantity(panel: Panel, family: Family, derivative: int, exponentiate: bool) -> str:
+    """Such as "Odds ratio vs age = 50"."""
+    scale, ratio = _link_words(family)
+    multiplier, reference = panel.view.multiplier, panel.reference
+    if not exponentiate:
+        name = _DERIVATIVES[derivative] + (f" ({scale})" if scale else "")
+    elif derivative:
+        name = f"exp({_DERIVATIVES[derivative].lower()})"
+    else:
+        name = ratio
+    if multiplier:
+        name += f" per unit of {multiplier.name}"
+    if isinstance(reference, Mapping):
+        return f"{name} vs " + ", ".join(f"{key} = {value}" for key, value in reference.items())
+    if reference is not None:
+        return f"{name} vs {reference}"
+    return name + " vs average" * (exponentiate and not derivative and not multiplier)
+
+
+def _link_words(family: Family) -> tuple[str, str]:
+    """The scale of an effect, and the name of its exponential."""
+    link = family.link_name
+    if link == "logit":
+        return "log odds", "Odds ratio"
+    if link == "cloglog":
+        return "log hazard", "Hazard ratio"
+    if link != "log":
+        return "" if link == "identity" else f"{link.replace('_', ' ')} scale", "exp(effect)"
+    if family.is_binomial:
+        return "log risk", "Risk ratio"
+    is_count = "poisson" in family.name or family.name == "negative_binomial"
+    return ("log rate", "Rate ratio") if is_count else ("log mean", "Ratio of means")

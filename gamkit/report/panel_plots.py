@@ -1,0 +1,169 @@
+"""Drawing one panel: curves, levels or a surface."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from gamkit.arrays import Floats
+from gamkit.report import drawing
+from gamkit.report.panels import Panel
+from gamkit.report.scales import Limits
+
+_MOST_NAMED = 30
+_MOST_RANKED = 200
+_LARGEST_LOG = 100
+
+
+@dataclass(frozen=True)
+class Painter:
+    ax: Axes
+    panel: Panel
+    quantity: str
+    """What the effect is called."""
+    exponentiate: bool
+    rug: bool
+
+    def draw_effect(self, limits: Limits, title: str) -> None:
+        ax, view = self.ax, self.panel.view
+        if self.exponentiate:
+            ax.set_yscale("log")
+        if view.numeric:
+            name = self._curves()
+        elif view.is_random or len(view.predictors[0].levels or ()) > _MOST_NAMED:
+            name = self._ranked(limits)
+        else:
+            name = self._levels(limits)
+        drawing.guide(ax, float(self.exponentiate))
+        drawing.label(ax, name, self.quantity, title)
+        low, high = self._shown(limits)
+        ax.set_ylim(*((low, high) if low < high else (low / 2, high * 2)))
+        if self.exponentiate:
+            ax.set_yticks(drawing.ratio_ticks(*ax.get_ylim()))
+            ax.yaxis.set_major_formatter("{x:g}")
+            ax.yaxis.set_minor_locator(ticker.NullLocator())
+
+    def _shown(self, effects: Any) -> Floats:
+        values = np.asarray(effects, float)
+        return np.exp(values.clip(-_LARGEST_LOG, _LARGEST_LOG)) if self.exponentiate else values
+
+    def _along(self, frame: pd.DataFrame, position: int) -> Any:
+        return self.panel.view.predictors[position].decode(frame[position].to_numpy())
+
+    def _name(self, row: pd.Series, positions: Sequence[int]) -> str:
+        predictors = self.panel.view.predictors
+        return ", ".join(str((predictors[k].levels or ())[int(row[k])]) for k in positions)
+
+    def _legend(self, handles: dict[tuple[float, ...], Any], factors: Sequence[int]) -> None:
+        if factors and len(handles) <= _MOST_NAMED:
+            names = [self._name(pd.Series(cell, factors), factors) for cell in handles]
+            title = ", ".join(self.panel.view.predictors[k].name for k in factors)
+            drawing.add_legend(self.ax, list(handles.values()), names, title)
+
+    def _curves(self) -> str:
+        ax, view = self.ax, self.panel.view
+        (axis,), factors = view.numeric, view.factors
+        marks, residuals = _cells(self.panel.data, factors), _cells(self.panel.residuals, factors)
+        curves, lines = _cells(self.panel.table, factors), {}
+        colours = dict(zip(marks, drawing.colours(len(marks)), strict=True))
+        for row, (cell, curve) in enumerate(curves.items()):
+            colour, x = colours[cell], self._along(curve, axis)
+            effect, *band = self._shown(curve[["effect", "lower", "upper"]]).T
+            opacity = min(0.22, 0.6 / len(curves))
+            lines[cell] = drawing.draw_band(ax, x, effect, band, colour, opacity)
+            if (points := residuals.get(cell)) is not None:
+                heights = self._shown(points["effect"])
+                shade = colour if factors else "0.45"
+                drawing.draw_points(ax, self._along(points, axis), heights, shade)
+            if self.rug:
+                stacked = 1 < len(curves) <= 3
+                base, height = (0.018 * row, 0.018) if stacked else (0, 0.03)
+                ticks, shade = self._along(marks[cell], axis), colour if stacked else "0.2"
+                style: dict[str, Any] = {"color": shade, "linewidth": 0.5, "alpha": 0.5}
+                ax.vlines(ticks, base, base + height, transform=ax.get_xaxis_transform(), **style)
+        self._legend(lines, factors)
+        ax.margins(x=0.02)
+        drawing.format_axis(ax.xaxis, x, cyclic=view.is_cyclic)
+        return view.predictors[axis].name
+
+    def _levels(self, limits: Limits) -> str:
+        """The first factor runs along x, and any others stand side by side."""
+        first, others = self.panel.view.predictors[0], self.panel.view.factors[1:]
+        groups, residuals = _cells(self.panel.table, others), _cells(self.panel.residuals, others)
+        step, handles, random = 0.6 / len(groups), {}, np.random.default_rng(0)
+        colours = drawing.colours(len(groups))
+        for k, (cell, part) in enumerate(groups.items()):
+            shift = step * (k - (len(groups) - 1) / 2)
+            handles[cell] = self._intervals(part[0].to_numpy() + shift, part, limits, colours[k])
+            if (points := residuals.get(cell)) is not None:
+                x = points[0] + shift + step * random.uniform(-0.35, 0.35, len(points))
+                drawing.draw_points(self.ax, x, self._shown(points["effect"]))
+        self._legend(handles, others)
+        levels = first.levels or ()
+        drawing.name_ticks(self.ax, [str(level) for level in levels])
+        self.ax.set_xlim(-0.6, len(levels) - 0.4)
+        return first.name
+
+    def _ranked(self, limits: Limits) -> str:
+        """A caterpillar plot; of very many levels, those at evenly spaced ranks."""
+        view, table = self.panel.view, self.panel.table.sort_values("effect", kind="stable")
+        count, name = len(table), ", ".join(each.name for each in view.predictors)
+        ranks = np.linspace(0, count - 1, min(count, _MOST_RANKED)).round()
+        named = count <= _MOST_NAMED
+        shown = table.iloc[ranks.astype(int)]
+        self._intervals(ranks + (not named), shown, limits, drawing.colours(1)[0])
+        if named:
+            drawing.name_ticks(self.ax, [self._name(r, view.factors) for _, r in table.iterrows()])
+            return name
+        drawing.format_axis(self.ax.xaxis, ranks)
+        return f"{name}: rank among {count:,} levels"
+
+    def _intervals(self, x: Floats, table: pd.DataFrame, limits: Limits, colour: Any) -> Any:
+        """Estimates on their intervals. A triangle at the edge points to one that is beyond it."""
+        ax, (low, high), many = self.ax, limits, len(table) > _MOST_NAMED
+        band = self._shown(table[["lower", "upper"]].clip(low, high)).T
+        ax.vlines(x, *band, color=colour, linewidth=0.8 if many else 1.8, alpha=0.35 if many else 1)
+        effect = table["effect"].to_numpy()
+        for beyond, edge, marker in ((effect < low, low, "v"), (effect > high, high, "^")):
+            if beyond.any():
+                heights = self._shown(np.full(beyond.sum(), edge))
+                ax.plot(x[beyond], heights, marker, color=colour, clip_on=False)
+        return ax.plot(x, self._shown(effect), "o", color=colour, markersize=2 if many else 5)[0]
+
+    def draw_surface(self, reach: float) -> None:
+        """Filled contours on a colour scale from −`reach` to `reach`."""
+        ax, panel = self.ax, self.panel
+        first, second = panel.view.numeric[:2]
+        side = math.isqrt(len(panel.table))
+        x, y = self._along(panel.table, first)[:side], self._along(panel.table, second)[::side]
+        heights = np.ma.masked_invalid(panel.table["effect"].to_numpy().reshape(side, side))
+        reach = reach or 1.0
+        levels = ticker.MaxNLocator(16, steps=[1, 2, 2.5, 5, 10]).tick_values(-reach, reach)
+        filled = ax.contourf(x, y, heights, levels, cmap="RdBu_r")
+        ax.contour(x, y, heights, levels, colors="0.3", linewidths=0.3, linestyles="solid")
+        bar = ax.figure.colorbar(filled, ax=ax)
+        bar.set_label(drawing.wrapped(self.quantity, 32), parse_math=False)
+        if self.exponentiate:
+            ratios = drawing.ratio_ticks(*self._shown([levels[0], levels[-1]]))
+            bar.set_ticks(np.log(ratios).tolist(), labels=[f"{ratio:g}" for ratio in ratios])
+        if self.rug:
+            data = self._along(panel.data, first), self._along(panel.data, second)
+            ax.scatter(*data, s=1.5, color="black", alpha=0.3, linewidths=0)
+        drawing.format_axis(ax.xaxis, x)
+        drawing.format_axis(ax.yaxis, y)
+        predictors = panel.view.predictors
+        drawing.label(ax, predictors[first].name, predictors[second].name, panel.title)
+
+
+def _cells(frame: pd.DataFrame, factors: list[int]) -> dict[tuple[float, ...], pd.DataFrame]:
+    """The rows of each combination of the factors' levels."""
+    if frame.empty:
+        return {}
+    return dict(iter(frame.groupby(factors))) if factors else {(): frame}

@@ -1,0 +1,217 @@
+"""The tables behind `plot()`: one for each panel, on the scale of the linear predictor."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from gamkit.arrays import Floats, Mask, Matrix
+from gamkit.engine.rows import Rows
+from gamkit.errors import GamError, GamWarning, warn
+from gamkit.inference.effect_table import effect_table
+from gamkit.inference.effects import ParametricEffect, crossed
+from gamkit.inference.fitted import FittedModel
+from gamkit.inference.tables import per_row
+from gamkit.report.views import View
+
+_CURVE_POINTS = 300
+_SURFACE_POINTS = 70
+_SLICES = (0.15, 0.5, 0.85)
+_TOO_FAR = {2: 0.1, 3: 0.2}
+"""From the nearest data, with each predictor scaled to a range of 1."""
+_SEPARATED = 30
+"""A standard error of a log or logit that only a level with one outcome reaches."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked of one term's panels; see `GAMResults.plot`."""
+
+    alpha: float = 0.05
+    simultaneous: bool = False
+    derivative: int = 0
+    reference: Any = None
+    residuals: bool = False
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Columns 0, 1, ... of its frames hold the view's predictors, encoded."""
+
+    view: View
+    title: str
+    reference: Any
+    table: pd.DataFrame
+    """`effect`, `lower`, `upper`, and whether a point is `central` among the data."""
+    data: pd.DataFrame
+    """Where the data lie."""
+    residuals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Partial residuals, as `effect`."""
+
+    @property
+    def is_surface(self) -> bool:
+        return len(self.view.numeric) > 1
+
+
+@dataclass(frozen=True)
+class Tabulator:
+    model: FittedModel
+    view: View
+    request: Request
+    rows: Rows | None
+    """Some training rows, if the model has any."""
+
+    def panels(self) -> list[Panel]:
+        view = self.view
+        coarse = pd.DataFrame(dict(enumerate(view.main.grid())))
+        if not view.numeric:
+            return [self._levels(coarse)]
+        cells = coarse.groupby(view.factors) if view.factors else [((), coarse)]
+        groups = [(part, self._marks(part, k)) for k, (_, part) in enumerate(cells)]
+        if len(view.numeric) == 1:
+            return [self._curves(groups)]
+        return [panel for part, marks in groups for panel in self._surfaces(part, marks)]
+
+    def _table(self, points: pd.DataFrame) -> pd.DataFrame:
+        request = self.request
+        values = [points[k].to_numpy() for k in range(len(self.view.predictors))]
+        table = effect_table(
+            replace(self.view, points=values),
+            self.model.df_scale,
+            derivative=request.derivative,
+            reference=request.reference,
+            alpha=request.alpha,
+            simultaneous=request.simultaneous,
+        )
+        return points.assign(**{k: table[k].to_numpy() for k in ("effect", "se", "lower", "upper")})
+
+    def _panel(self, table: pd.DataFrame, data: pd.DataFrame) -> Panel:
+        view = self.view
+        return Panel(view, view.label, self.request.reference, table, data, self._residuals())
+
+    def _marks(self, cell: pd.DataFrame, position: int) -> pd.DataFrame:
+        """Where the data lie in one cell of the factors; a parametric term's cells are alike."""
+        view, marks = self.view, self.view.marks()
+        own = marks[min(position, len(marks) - 1)] if marks else np.empty((0, len(view.numeric)))
+        return _in_cell(pd.DataFrame(own, columns=view.numeric), cell, view.factors)
+
+    def _levels(self, points: pd.DataFrame) -> Panel:
+        table = self._table(points).assign(central=True)
+        is_separated = self.model.family.has_boundary and table["se"].max() > _SEPARATED
+        if is_separated and self.request.reference is None and not self.view.is_random:
+            # One infinite level would pass its error to all the others through their mean.
+            best = points.loc[table["se"].idxmin()]
+            named = {p.name: p.decode(best[[k]])[0] for k, p in enumerate(self.view.predictors)}
+            return replace(self, request=replace(self.request, reference=named))._levels(points)
+        return self._panel(table, pd.DataFrame())
+
+    def _curves(self, groups: Sequence[tuple[pd.DataFrame, pd.DataFrame]]) -> Panel:
+        (axis,), curves = self.view.numeric, []
+        bases = [cell for cell, _ in groups if self._is_reference(cell)]
+        compared = bases[0] if len(bases) == 1 < len(groups) else None
+        for cell, marks in groups:
+            low, high = cell[axis].min(), cell[axis].max()
+            if compared is not None:
+                low, high = max(low, compared[axis].min()), min(high, compared[axis].max())
+            if cell is compared or low > high:
+                continue
+            # The marks add points where skewed data crowd.
+            x = np.union1d(np.linspace(low, high, _CURVE_POINTS), marks[axis][::3].clip(low, high))
+            inner = np.quantile(marks[axis], [0.02, 0.98], method="nearest").clip(low, high)
+            points = pd.DataFrame({axis: x, "central": (inner[0] <= x) & (x <= inner[1])})
+            curves.append(_in_cell(points, cell, self.view.factors))
+        if not curves:
+            raise GamError(f"{self.view.label}: no level overlaps the reference level's range.")
+        data = pd.concat([marks for _, marks in groups], ignore_index=True)
+        return self._panel(self._table(pd.concat(curves, ignore_index=True)), data)
+
+    def _is_reference(self, cell: pd.DataFrame) -> bool:
+        """Whether the reference names this cell and nothing else, so that its effect is zero."""
+        reference = self.request.reference
+        factors = {self.view.predictors[k].name: k for k in self.view.factors}
+        if not isinstance(reference, Mapping) or reference.keys() != factors.keys():
+            return False
+        return all(
+            self.view.predictors[k].encode(reference[name])[0] == cell[k].iloc[0]
+            for name, k in factors.items()
+        )
+
+    def _surfaces(self, cell: pd.DataFrame, marks: pd.DataFrame) -> list[Panel]:
+        """Slices along a third predictor; any further ones stay at their medians."""
+        if self._is_reference(cell):
+            return []
+        view, (first, second, *rest) = self.view, self.view.numeric
+        sides = [
+            np.linspace(*cell[k].agg(["min", "max"]), _SURFACE_POINTS) for k in (first, second)
+        ]
+        plane = pd.DataFrame(dict(zip((first, second), crossed(sides), strict=True)))
+        samples = view.main.term.sample if isinstance(view.main, ParametricEffect) else marks
+        cuts = [np.unique(np.quantile(samples[k], _SLICES if k == rest[0] else 0.5)) for k in rest]
+        data, panels = self._surface_data(cell, marks), []
+        for cut in itertools.product(*cuts):
+            points = _in_cell(plane, cell, view.factors)
+            points[rest] = cut
+            near = _near(*(each[view.numeric].to_numpy() for each in (points, marks, cell)))
+            table = self._table(points[near]).reindex(points.index).fillna(points)
+            fixed = (described(view, k, points[k].iloc[0]) for k in (*rest, *view.factors))
+            title = ", ".join([view.label, *fixed])
+            panels.append(Panel(view, title, self.request.reference, table, data))
+        return panels
+
+    def _surface_data(self, cell: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
+        """The rows themselves if there are any, as the marks lie on a lattice."""
+        if len(self.view.numeric) > 2:
+            return marks[:0]
+        if self.rows is None or (located := self.view.locate(self.rows)) is None:
+            return marks
+        data, factors = pd.DataFrame(dict(enumerate(located))), self.view.factors
+        return data[(data[factors] == cell[factors].iloc[0]).all(axis=1)]
+
+    def _residuals(self) -> pd.DataFrame:
+        """The effect at each row plus its working residual."""
+        if not self.request.residuals or self.rows is None or not takes_residuals(self.view):
+            return pd.DataFrame()
+        if (located := self.view.locate(self.rows)) is None:
+            message = "has no partial residuals, as its columns do not tell where a row lies."
+            warn(f"{self.view.label} {message}", GamWarning)
+            return pd.DataFrame()
+        pointwise = replace(self, request=replace(self.request, simultaneous=False))
+        table = pointwise._table(pd.DataFrame(dict(enumerate(located))))
+        eta = self.model.predictor(self.rows)
+        table["effect"] += per_row("working", self.model.family, self.rows, eta)
+        return table
+
+
+def takes_residuals(view: View) -> bool:
+    return len(view.numeric) < 2 and view.multiplier is None and not view.is_random
+
+
+def described(view: View, position: int, value: float) -> str:
+    """Such as "age = 52.5", from a predictor's encoded value."""
+    predictor = view.predictors[position]
+    shown = predictor.decode(np.array([value]))[0]
+    if predictor.is_date:
+        shown = str(pd.Timestamp(shown).round("s")).removesuffix(" 00:00:00")
+    elif predictor.levels is None:
+        shown = f"{shown:.4g}"
+    return f"{predictor.name} = {shown}"
+
+
+def _in_cell(points: pd.DataFrame, cell: pd.DataFrame, factors: list[int]) -> pd.DataFrame:
+    points = points.copy()
+    points[factors] = cell[factors].iloc[0].to_list()
+    return points
+
+
+def _near(points: Matrix, marks: Matrix, box: Matrix) -> Mask:
+    if not len(marks):
+        return np.ones(len(points), bool)
+    spread: Floats = np.ptp(box, axis=0) + 1e-300
+    distances = KDTree(marks / spread).query(points / spread)[0]
+    return np.asarray(distances <= max(_TOO_FAR[points.shape[1]], distances.min()))

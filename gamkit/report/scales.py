@@ -1,0 +1,65 @@
+"""Vertical limits that let panels be compared, and that one wild band cannot stretch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gamkit.report.panels import Panel
+
+Limits = tuple[float, float]
+_WIDE = 5
+"""How many times the usual width makes a band wild."""
+
+
+def shared_limits(panels: Sequence[Panel]) -> list[Limits | None]:
+    """The common limits for each panel; `None` for one that overflows them or is wild."""
+    spans = np.array([np.ptp(_core(panel)) for panel in panels])
+    tame = [
+        len(panels) == 1 or _usual_width(panel) <= 2 * _WIDE * np.median(np.delete(spans, k))
+        for k, panel in enumerate(panels)
+    ]
+    if not any(tame):
+        return [None] * len(panels)
+    low, high = _limits([panel for panel, keep in zip(panels, tame, strict=True) if keep])
+    # A level that is out of range is marked at the edge, but a curve would just vanish.
+    fits = [
+        keep and (not panel.view.numeric or panel.table["effect"].between(low, high).all())
+        for panel, keep in zip(panels, tame, strict=True)
+    ]
+    sharing = [panel for panel, keep in zip(panels, fits, strict=True) if keep]
+    common = _limits(sharing, whole_curves=True) if sharing else None
+    return [common if keep else None for keep in fits]
+
+
+def own_limits(panel: Panel) -> Limits:
+    return _limits([panel], whole_curves=True)
+
+
+def _limits(panels: Sequence[Panel], *, whole_curves: bool = False) -> Limits:
+    """All that is drawn, as far as half as much again beyond what is well determined."""
+    core = [end for panel in panels for end in _core(panel)]
+    slack = np.ptp(core) / 2
+    drawn = [panel.table[column] for panel in panels for column in ("lower", "upper")]
+    drawn += [panel.residuals["effect"] for panel in panels if len(panel.residuals)]
+    shown = [np.clip(np.concatenate(drawn), min(core) - slack, max(core) + slack)]
+    shown += [panel.table["effect"] for panel in panels if whole_curves and panel.view.numeric]
+    low, high = (float(end) for end in np.nanquantile(np.concatenate(shown), [0, 1]))
+    margin = (high - low) or abs(high) or 1.0
+    return low - 0.08 * margin, high + 0.05 * margin
+
+
+def _usual_width(panel: Panel) -> float:
+    widths = (panel.table["upper"] - panel.table["lower"])[panel.table["central"]]
+    return float(widths[widths > 0].quantile(0.5, "lower")) if widths.max() > 0 else 0.0
+
+
+def _core(panel: Panel) -> Limits:
+    """The extent of the band where it is not wild, and of most of the residuals."""
+    table = panel.table
+    sure = table["upper"] - table["lower"] <= _WIDE * _usual_width(panel)
+    ends = [table["lower"][sure].min(), table["upper"][sure].max()]
+    if len(panel.residuals):
+        ends += [*panel.residuals["effect"].quantile([0.03, 0.97])]
+    return float(min(ends)), float(max(ends))

@@ -1,0 +1,120 @@
+"""Terms as they are plotted: which go together, at what points, and where the rows fall on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.rows import Rows
+from gamkit.formula import Predictor
+from gamkit.inference.effects import Effect, Estimate, ParametricEffect, SmoothEffect, crossed
+
+_SEARCH_POINTS = 1000
+
+
+@dataclass(frozen=True)
+class View(Effect):
+    """A term, plus any `others` in some of its predictors, at chosen `points`."""
+
+    main: Effect
+    others: tuple[Effect, ...]
+    label: str
+    predictors: tuple[Predictor, ...]
+    points: Sequence[Floats] = ()
+
+    @classmethod
+    def of(cls, effect: Effect, effects: Sequence[Effect]) -> View:
+        """Alone, `x:g` or `I(x**2)` depends on how it is coded, so `x` and `g` join it."""
+        parts = [effect]
+        if isinstance(effect, ParametricEffect) and effect.predictors:
+            parts = [
+                each
+                for each in effects
+                if isinstance(each, ParametricEffect)
+                and set() < set(each.predictors) <= set(effect.predictors)
+            ]
+        others = tuple(each for each in parts if each is not effect)
+        return cls(effect, others, " + ".join(each.label for each in parts), effect.predictors)
+
+    @property
+    def numeric(self) -> list[int]:
+        return [k for k, each in enumerate(self.predictors) if each.levels is None]
+
+    @property
+    def factors(self) -> list[int]:
+        return [k for k, each in enumerate(self.predictors) if each.levels is not None]
+
+    @property
+    def multiplier(self) -> Predictor | None:
+        """The variable whose coefficient this is, if it is a varying coefficient."""
+        main = self.main
+        return main.term.by if isinstance(main, SmoothEffect) and not main.by_factor else None
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.main, SmoothEffect) and not self.numeric
+
+    @property
+    def is_cyclic(self) -> bool:
+        return isinstance(self.main, SmoothEffect) and bool(self.main.term.options.get("period"))
+
+    def estimate(self, values: Sequence[Floats], derivative: int = 0) -> Estimate:
+        value, loadings, own = self.main.estimate(values, derivative)
+        for other in self.others:
+            if not derivative or any(each.levels is None for each in other.predictors):
+                part = other.estimate(self._values_for(other, values), derivative)
+                value, loadings = value + part.value, loadings + part.loadings
+        return Estimate(value, loadings, own)
+
+    def _values_for(self, part: Effect, values: Sequence[Floats]) -> list[Floats]:
+        return [values[self.predictors.index(each)] for each in part.predictors]
+
+    def grid(self) -> list[Floats]:
+        return list(self.points)
+
+    def marks(self) -> Sequence[Matrix]:
+        return self.main.marks()
+
+    def check(self, values: Sequence[Floats]) -> None:
+        self.main.check(values)
+
+    def locate(self, rows: Rows) -> list[Floats] | None:
+        """The rows' values of the predictors, or `None` if the design does not tell them."""
+        main = self.main
+        if isinstance(main, SmoothEffect):
+            columns = rows.smooths[main.position]
+            x = list(columns.x)
+            if period := main.model.predictor.smooths[main.position].period:
+                x[0] = x[0] % period
+            return x if columns.level is None else [*x, columns.level.astype(float)]
+        assert isinstance(main, ParametricEffect)
+        sizes = [len(each.levels or ()) for each in self.predictors]
+        if not self.numeric:
+            factors = [term for term in main.model.spec.parametric_terms if term.is_categorical]
+            cells = rows.factors[factors.index(main.term)]
+            return [codes.astype(float) for codes in np.unravel_index(cells, sizes)]
+        return self._search(main, rows, sizes) if len(self.numeric) == 1 else None
+
+    def _search(self, main: ParametricEffect, rows: Rows, sizes: list[int]) -> list[Floats] | None:
+        """Rows hold the columns of `bs(x)` or `log(x)` but not x: find the x that gives them."""
+        axis, sample = self.numeric[0], main.term.sample[self.numeric[0]]
+        ranks = np.linspace(0, len(sample) - 1, _SEARCH_POINTS)
+        axes = [np.arange(float(size)) for size in sizes]
+        axes[axis] = np.unique(np.interp(ranks, np.arange(len(sample)), sample))
+        points = crossed(axes)
+        parts = [each for each in (main, *self.others) if isinstance(each, ParametricEffect)]
+        design = np.hstack([each.term.matrix(self._values_for(each, points)) for each in parts])
+        spread = np.ptp(design, axis=0) + 1e-300
+        tree = KDTree(design / spread)
+        # Under x², for one, points that are far apart have the same columns.
+        neighbours = points[axis][tree.query(design / spread, k=[1, 2])[1]]
+        if np.mean(np.ptp(neighbours, axis=1) > 0.05 * np.ptp(sample)) > 0.05:
+            return None
+        columns = np.concatenate([each.term.columns for each in parts])
+        picker = np.equal.outer(np.arange(len(main.model.spec.column_names)), columns)
+        found = tree.query(main.model.predictor.parametric(rows, 1.0 * picker) / spread)[1]
+        return [each[found] for each in points]
