@@ -130,7 +130,7 @@ def _read_series(series: pd.Series, name: str, rows: RowLabels) -> Column:
 
 
 def _read_objects(series: pd.Series, name: str, rows: RowLabels) -> Column:
-    codes, distinct = pd.factorize(series.array)
+    codes, distinct = pd.factorize(series.values)
     if not len(distinct):
         return number_column(name, rows, np.full(len(series), np.nan))
     levels = distinct.tolist()

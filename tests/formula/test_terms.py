@@ -36,7 +36,7 @@ def test_a_term_along_its_axes_gives_its_design_columns(text, axes):
     for predictor, encoded, limits in zip(term.predictors, values, term.ranges, strict=True):
         assert limits == (None if predictor.levels else (encoded.min(), encoded.max()))
         assert_array_equal(predictor.decode(encoded), columns[predictor.name])
-    assert term.is_basis == any(name in text for name in ("poly", "ns", "cr"))
+    assert term.is_basis == text.startswith(("g:poly", "ns", "te"))
 
 
 def test_a_matrix_has_no_axis():
