@@ -53,7 +53,7 @@ class Domain:
 
 
 def tabulated(function: Callable[[Floats], Floats], x: Floats, nodes: Nodes) -> Floats:
-    """A costly function at `x`: if those are very many, interpolated on a finer grid than the fit's."""
+    """A costly function at `x`; at very many, interpolated on a finer grid than the fit's."""
     parts = _PARTS_OF_A_CELL[nodes.n_predictors]
     if nodes.exact or nodes.axes is None or len(x) <= 2 * len(nodes) * parts**nodes.n_predictors:
         distinct, position = np.unique(x, return_inverse=True, axis=0 if x.ndim > 1 else None)

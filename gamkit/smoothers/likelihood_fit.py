@@ -103,7 +103,7 @@ def fit_local_likelihood(
     if operator.is_separated:
         warn(
             "In some windows the response is predicted perfectly, so the curve there lies at the "
-            f"edge of its range and has no useful standard error. Try a larger {smoother.parameter}.",
+            f"edge of its range, with no useful standard error. Try a larger {smoother.parameter}.",
             SeparationWarning,
         )
     else:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.errors import LimitError
+from gamkit.errors import GamError, LimitError
 from gamkit.grid.grids import Axis, ProductGrid
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.domain import Domain, tabulated
@@ -47,7 +47,7 @@ class LinearMap:
         edge, excess = self.domain.nearest(x)
         variance = np.array(self._operator.variance(edge, derivative))
         if (outside := excess.any(axis=1)).any():
-            if self.fit.steps == 0 and x.ndim == 1 and self._has_own("kernel"):
+            if self.fit.steps == 0 and self._has_own("kernel") and self._leaves_on_tangent:
                 variance[outside] = self._kernel_variance(x[outside], derivative)
             else:
                 variance[outside] = self._projected_variance(x[outside], derivative)
@@ -102,16 +102,11 @@ class LinearMap:
         kernel = direct = self._direct_kernel(x, derivative)
         for _ in range(self.fit.steps):
             blur = kernel - (kernel * binned.per_weight) @ binned.gram
-            kernel = direct + self._after_smoothing(blur)
+            if self._size > 2 * _FEW_NODES:
+                # S is too large to hold, and would change so smooth a term little.
+                return np.asarray(direct + blur)
+            kernel = direct + blur @ self._matrix
         return kernel
-
-    def _after_smoothing(self, weights: Matrix) -> Matrix:
-        """weights·S."""
-        if self._size <= 2 * _FEW_NODES:
-            return np.asarray(weights @ self._matrix)
-        points = self.fit.binned.nodes.points
-        parts = (weights[:, b] @ self._operator.kernel(points[b]) for b in self._blocks(self._size))
-        return np.asarray(sum(parts))
 
     @cached_property
     def _matrix(self) -> Matrix:
@@ -128,27 +123,33 @@ class LinearMap:
             return self.domain.evaluate(self._unit_curves, x, derivative)
         edge, excess = self.domain.nearest(x)
         outside = excess.any(axis=1)
-        if not self._has_own("kernel") or (x.ndim > 1 and outside.any()):
+        if not self._has_own("kernel") or (outside.any() and not self._leaves_on_tangent):
             return self._probed_kernel(x, derivative)
         kernel = self._operator.kernel(edge, derivative)
         if derivative > 1:
             kernel[outside] = 0.0
         elif derivative == 0 and outside.any():
-            kernel[outside] += excess[outside] * self._slope_kernel(edge[outside])
+            kernel[outside] += excess[outside] * self._operator.kernel(edge[outside], 1)
         return kernel
 
-    def _slope_kernel(self, edge: Floats) -> Matrix:
+    @cached_property
+    def _leaves_on_tangent(self) -> bool:
+        """Whether the slope beyond the range is the derivative at its ends."""
+        if len(self.domain.low) > 1:
+            return False
+        ends = np.concatenate([self.domain.low, self.domain.high])
         wiggle = self._operator.curve(np.sin(np.arange(self._size)))
-        if not wiggle.slope(edge, 0).any():  # A step smoother leaves the range level.
-            return np.zeros((len(edge), self._size))
-        return self._operator.kernel(edge, 1)
+        try:
+            return np.allclose(wiggle(ends, 1), wiggle.slope(ends, 0), rtol=1e-3, atol=0)
+        except GamError:  # It has no derivative.
+            return False
 
     def _probed_kernel(self, x: Floats, derivative: int) -> Matrix:
         if self._size > _MOST_NODES_TO_PROBE:
             raise LimitError(
-                f"This smoother's effective kernel takes quadratic time, so it is limited to "
-                f"{_MOST_NODES_TO_PROBE:,} distinct values; there are {self._size:,}. "
-                "Leave exact=True off, or set accepts_nodes on a smoother of your own."
+                f"This effective kernel takes quadratic time, so it is limited to "
+                f"{_MOST_NODES_TO_PROBE:,} distinct values; there are {self._size:,}. Keep x within "
+                "the data's range and exact=True off; a smoother of your own needs accepts_nodes."
             )
         units = (np.eye(self._size, b.stop - b.start, -b.start) for b in self._blocks(self._size))
         curves = (self._operator.curve(unit) for unit in units)

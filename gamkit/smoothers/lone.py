@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gamkit.arrays import Floats
 from gamkit.errors import DataError, SmoothnessWarning, warn
+from gamkit.grid.grids import Axis, ProductGrid
 from gamkit.grid.threads import chunks, in_parallel, threads
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.curves import NodeCurve
@@ -20,6 +22,7 @@ from gamkit.smoothers.scatter import Binned, Scatter, as_floats
 from gamkit.smoothers.tuner import Tuner
 
 _MOST_STEPS = 40
+_MOST_HALVINGS = 3
 _MANY_ROWS = 100_000
 _NEARLY_NOISELESS = 3e-3
 """The share of y's variance below which noise is too slight for interpolation to do harm."""
@@ -72,6 +75,10 @@ class NodeFit:
             previous, steps = change, steps + 1
         return cls(binned, operator, response, values, steps)
 
+    @cached_property
+    def curve(self) -> NodeCurve:
+        return self.operator.curve(self.response)
+
     @property
     def df_resid(self) -> float:
         return len(self.binned.rows) - self.operator.df - 1
@@ -101,27 +108,31 @@ class LoneFit:
         fit, rows = self.ordinary, self.ordinary.binned.rows
         if fit.df_resid < 1e-3:
             return _first_scale(fit.binned)
-        curve = self.curve if fit is self.final else fit.operator.curve(fit.response)
-        return float(rows.weights @ (rows.y - _at_rows(curve, rows)) ** 2) / fit.df_resid
+        return float(rows.weights @ (rows.y - _at_rows(fit.curve, rows)) ** 2) / fit.df_resid
 
 
 def fit_alone(smoother: NodeSmoother, scatter: Scatter, exact: bool = False) -> LoneFit:
     """Smooth one scatterplot."""
     with threads():
         rows = scatter.seen_by(smoother)
-        fit, curve = _fit_finely(smoother, rows, rows.layout(smoother, exact))
-        ordinary = fit
+        fit = ordinary = _fit_finely(smoother, rows, rows.layout(smoother, exact))
         for _ in range(REWEIGHTINGS if smoother.is_robust else 0):
-            fitted = _at_rows(curve, rows)
-            negligible = 1e-9 * float(np.median(np.abs(rows.y - np.median(rows.y))))
-            robustness = bisquare_weights(rows.y - fitted, negligible)
-            pseudo = replace(rows, y=fitted + pseudo_residuals(rows.y - fitted, robustness))
-            ordinary, _ = _fit_finely(smoother, pseudo, fit.binned.layout)
-            reweighted = replace(rows, weights=rows.weights * robustness)
-            smoothness = ordinary.operator.smoothness
-            fit, curve = _fit_finely(smoother, reweighted, ordinary.binned.layout, smoothness)
+            fit, ordinary = _reweighted(smoother, rows, fit)
+        curve = fit.curve
     warn_if_out_of_reach(smoother.df, ordinary.operator.df)
     return LoneFit(fit, curve, Domain.of(smoother, fit.binned.layout), ordinary)
+
+
+def _reweighted(smoother: NodeSmoother, rows: Scatter, last: NodeFit) -> tuple[NodeFit, NodeFit]:
+    """The next robust fit, and the ordinary fit to the pseudo-values that sets its smoothness."""
+    fitted = _at_rows(last.curve, rows)
+    residuals = rows.y - fitted
+    robustness = bisquare_weights(residuals, 1e-9 * float(np.abs(fitted - fitted.mean()).mean()))
+    pseudo = replace(rows, y=fitted + pseudo_residuals(residuals, robustness))
+    ordinary = _fit_finely(smoother, pseudo, last.binned.layout)
+    reweighted = replace(rows, weights=rows.weights * robustness)
+    layout, smoothness = ordinary.binned.layout, ordinary.operator.smoothness
+    return _fit_finely(smoother, reweighted, layout, smoothness), ordinary
 
 
 def _at_rows(curve: NodeCurve, rows: Scatter) -> Floats:
@@ -139,25 +150,50 @@ def warn_if_out_of_reach(wanted: float | None, reached: float, term: str = "") -
 
 def _fit_finely(
     smoother: NodeSmoother, rows: Scatter, layout: Layout, smoothness: Any = None
-) -> tuple[NodeFit, NodeCurve]:
+) -> NodeFit:
     """Fit, and again on finer grids for as long as the fit asks for one."""
+    fit = _fit_on(smoother, Binned.of(rows, layout), smoothness)
     least_growth = 1.0
-    while True:
-        binned = Binned.of(rows, layout)
-        tuner = smoother.tuner(binned.nodes, binned.weights)
-        if smoothness is not None:
-            fit = NodeFit.of(binned, tuner.at(smoothness))
-        elif smoother.automatic:
-            fit = _choose(binned, tuner)
-        else:
-            fit = NodeFit.of(binned, smoother.fixed(tuner))
-        curve = fit.operator.curve(fit.response)
-        finer = None if binned.nodes.exact else layout.refined([(fit.operator, curve)], fit.scale)
-        if finer is None or len(finer.grid.points) <= least_growth * len(binned.nodes):
-            return fit, curve
+    while not layout.grid.exact:
+        finer = layout.refined([(fit.operator, fit.curve)], fit.scale)
+        if finer is None or len(finer.grid.points) <= least_growth * len(layout.grid.points):
+            break
+        layout, fit = finer, _fit_on(smoother, Binned.of(rows, finer), smoothness)
         # What is left after one round is a kink or two, too few of many rows to move the fit.
         least_growth = 1.05 if len(rows) > _MANY_ROWS else 1.0
-        layout = finer
+    return _settled(smoother, fit) if smoother.df is not None and smoothness is None else fit
+
+
+def _fit_on(smoother: NodeSmoother, binned: Binned, smoothness: Any = None) -> NodeFit:
+    tuner = smoother.tuner(binned.nodes, binned.weights)
+    if smoothness is not None:
+        return NodeFit.of(binned, tuner.at(smoothness))
+    return (
+        _choose(binned, tuner) if smoother.automatic else NodeFit.of(binned, smoother.fixed(tuner))
+    )
+
+
+def _settled(smoother: NodeSmoother, fit: NodeFit) -> NodeFit:
+    """Halve the cells until a fit with a given df stops moving.
+
+    The grid misjudges df a little, which matters on clustered x or if the curve is far too smooth.
+    """
+    for _ in range(_MOST_HALVINGS):
+        binned, layout = fit.binned, fit.binned.layout
+        misfit = binned.weights @ (fit.response - fit.values) ** 2 / fit.scale - len(binned.nodes)
+        has_room = 2 * len(binned.nodes) <= layout.resolution.most
+        is_worthwhile = misfit > 200 or len(binned.rows) <= _MANY_ROWS
+        if binned.nodes.exact or binned.nodes.n_predictors > 1 or not (is_worthwhile and has_room):
+            break
+        axis = Axis(binned.nodes.points, False).subdivided(np.full(len(binned.nodes) - 1, 2))
+        halved = replace(layout, grid=ProductGrid((axis,)))
+        coarse, fit = fit, _fit_on(smoother, Binned.of(binned.rows, halved))
+        moves = (fit.curve(binned.nodes.points) - coarse.values) ** 2
+        # The error that remains is about a third of the move.
+        settled = moves <= 0.15**2 * fit.scale * np.abs(coarse.operator.influence)
+        if settled[binned.weights > 0].all():
+            break
+    return fit
 
 
 def _choose(binned: Binned, tuner: Tuner) -> NodeFit:
