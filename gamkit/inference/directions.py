@@ -20,7 +20,7 @@ from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.operator import Operator
 
 TUNE = {"leeway": 1.0}
-_LEAST_GAIN = 0.01
+_LEAST_GAIN = 0.005
 _MOST_NUMBERS = 2**25
 
 

@@ -128,7 +128,7 @@ def _solve_blocks(
         solution += step * direction
         residual -= step * image
         previous, length = length, (residual**2 / diagonal).sum(axis=0) + 1e-300
-        if (length <= 1e-12 * first + 1e-290).all():
+        if (length <= 1e-16 * first + 1e-290).all():
             break
         direction = residual / diagonal + length / previous * direction
     ends = np.cumsum([len(each) for each in diagonals.values()])

@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import block_diag
+
+from gamkit import ConvergenceWarning, DataError, gam
+from tests.simulated import additive_frame, distance_in_errors, spline_penalty
+
+DATA = additive_frame(300).round({"x": 2, "z": 1})
+
+
+def test_a_gaussian_backfit_is_the_direct_penalised_solution():
+    fit = gam("y ~ s(x, lam=0.01) + s(z, lam=2) + g + v", DATA, weights="w", tol=1e-9)
+    (x_penalty, x_rows), (z_penalty, z_rows) = spline_penalty(DATA.x), spline_penalty(DATA.z)
+    design = np.column_stack([x_rows, z_rows[:, 1:], DATA.g == "b", DATA.g == "c", DATA.v])
+    penalty = block_diag(0.01 * x_penalty, 2 * z_penalty[1:, 1:], np.zeros((3, 3)))
+    weighted = design.T * DATA.w.to_numpy()
+    direct = np.linalg.solve(weighted @ design + penalty, weighted @ DATA.y)
+    np.testing.assert_allclose(fit.fittedvalues, design @ direct, atol=1e-8)
+    np.testing.assert_allclose(fit.params[["g[T.b]", "g[T.c]", "v"]], direct[-3:], atol=1e-8)
+
+
+@pytest.mark.parametrize("term", ["s", "lo"])
+@pytest.mark.parametrize(
+    ("response", "family"), [("y", "gaussian"), ("event", "binomial"), ("count", "poisson")]
+)
+def test_the_grid_is_within_a_tenth_of_an_error_of_the_exact_fit(term, response, family):
+    data = additive_frame(1500, seed=3)
+    data["z"] **= 3
+    formula = f"{response} ~ {term}(x) + {term}(z) + {term}(v, df=4)"
+    assert (
+        distance_in_errors(gam(formula, data, family), gam(formula, data, family, exact=True)) < 0.1
+    )
+
+
+def test_the_grid_is_refined_when_the_noise_is_slight():
+    data = additive_frame(4000, seed=4, noise=0.001)
+    formula = "y ~ s(x) + s(z) + g"
+    assert distance_in_errors(gam(formula, data), gam(formula, data, exact=True)) < 0.1
+
+
+def test_a_small_seasonal_coefficient_does_not_depend_on_the_tolerance_or_the_term_order():
+    rng = np.random.default_rng(5)
+    day = np.arange(2000.0)
+    season = np.cos(2 * np.pi * day / 365)
+    data = pd.DataFrame({"day": day, "heat": 15 - 10 * season + rng.normal(0, 3, 2000)})
+    data["dust"] = 40 + 15 * season + rng.normal(0, 5, 2000)
+    rate = 3.5 + 0.0005 * data.dust + 0.15 * season + 0.0004 * (data.heat - 18) ** 2
+    data["deaths"] = rng.poisson(np.exp(rate))
+    tight = gam("deaths ~ dust + s(day) + s(heat)", data, "poisson", tol=1e-6)
+    for formula in ("deaths ~ dust + s(day) + s(heat)", "deaths ~ s(heat) + s(day) + dust"):
+        gap = gam(formula, data, "poisson").params["dust"] - tight.params["dust"]
+        assert abs(gap) < 0.01 * tight.bse["dust"]
+
+
+def test_nearly_identical_predictors_converge():
+    data = DATA.assign(twin=DATA.x + np.random.default_rng(6).normal(0, 0.01, len(DATA)))
+    formula = "y ~ s(x, df=8) + s(twin, df=8)"
+    assert distance_in_errors(gam(formula, data), gam(formula, data, tol=1e-8)) < 0.01
+
+
+def test_running_out_of_iterations_is_reported_with_a_remedy():
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        fit = gam("event ~ s(x) + s(z)", DATA, "binomial", max_iter=1)
+    assert not fit.converged
+
+
+def test_more_df_than_rows_is_refused():
+    data = pd.DataFrame(np.random.default_rng(7).normal(size=(40, 6)), columns=[*"abcdey"])
+    with pytest.raises(DataError, match="from 40 rows"):
+        gam("y ~ " + " + ".join(f"s({name}, df=12)" for name in "abcde"), data)
+
+
+def test_the_fit_does_not_depend_on_the_number_of_threads():
+    data = additive_frame(90_000)
+    one, three = (gam("event ~ s(x) + s(z) + g", data, "binomial", n_jobs=k) for k in (1, 3))
+    np.testing.assert_array_equal(one.fittedvalues, three.fittedvalues)
+    np.testing.assert_array_equal(one.bse, three.bse)

@@ -1,0 +1,51 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from gamkit.grid.basis import CodedBasis, DenseBasis, NodeBasis, Strand
+from gamkit.grid.grids import Axis, ProductGrid
+from gamkit.grid.products import cross_product
+
+rng = np.random.default_rng(1)
+ROWS = 60
+
+
+def on_grid(*sizes):
+    grid = ProductGrid(tuple(Axis(np.linspace(0, 1, size), exact=False) for size in sizes))
+    return grid.basis(list(rng.uniform(size=(len(sizes), ROWS))))
+
+
+LEVELS = rng.integers(0, 3, ROWS).astype(np.uint32)
+BASES = {
+    "dense": DenseBasis(rng.normal(size=(2, ROWS))),
+    "factor": CodedBasis(NodeBasis(3, (Strand(LEVELS),)), rng.normal(size=(3, 2))),
+    "curve": on_grid(7),
+    "large": on_grid(1500),
+    "by": on_grid(5).per_level(LEVELS, 3).scaled(rng.normal(size=ROWS)),
+    "surface": on_grid(4, 3),
+}
+
+
+def written_out(basis):
+    columns = np.zeros((basis.size, ROWS))
+    for unit, column in zip(np.eye(basis.size), columns, strict=True):
+        basis.spread(unit, column)
+    return columns.T
+
+
+MATRICES = {name: written_out(basis) for name, basis in BASES.items()}
+
+
+@pytest.mark.parametrize("name", BASES)
+def test_collect_is_the_transpose_of_spread(name):
+    rows = rng.normal(size=ROWS)
+    np.testing.assert_allclose(BASES[name].collect(rows), rows @ MATRICES[name], atol=1e-12)
+
+
+@pytest.mark.parametrize(("left", "right"), list(itertools.product(BASES, BASES)))
+def test_cross_products_are_those_of_the_matrices(left, right):
+    weights = rng.uniform(size=ROWS)
+    product = cross_product(BASES[left], BASES[right], weights)
+    expected = MATRICES[left].T * weights @ MATRICES[right]
+    assert np.abs(product - expected).max() < 1e-12
