@@ -11,6 +11,7 @@ from gamkit.arrays import Floats
 from gamkit.families import Family
 
 _SMALLEST_TAIL = 1e-15
+_STREAM = 1996
 
 
 class Residuals(NamedTuple):
@@ -30,7 +31,9 @@ def quantile_residuals(
     with np.errstate(all="ignore"):
         if (jump := _discrete_jump(family, y, mean, prior)) is not None:
             below, upto = jump
-            share = below + (upto - below) * np.random.default_rng(seed).random(len(y))
+            # A stream of its own, since simulated data may well have come from the same seed.
+            random = np.random.default_rng([seed, _STREAM])
+            share = below + (upto - below) * random.random(len(y))
             return Residuals("Quantile residual", _normal_scores(share))
         if family.name == "gamma":
             share = gammainc(precision, precision * y / mean)

@@ -1,11 +1,9 @@
-"""Drawing a smoothed scatterplot."""
+"""Drawing a smoothed scatterplot. Importing this module does not import Matplotlib."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 
@@ -23,13 +21,15 @@ def draw_curve(
     band: tuple[Floats, Floats] | None,
 ) -> Figure:
     """A curve with its `band`, over the data's `points`."""
-    ax = _labelled(ax, names)
+    from gamkit.report import drawing
+
+    (ax,) = drawing.panel_axes(1, ax)
     if points is not None:
-        _draw_points(ax, *points, "0.55")
-    (line,) = ax.plot(x, values, linewidth=2)
-    if band is not None:
-        ax.fill_between(x, *band, color=line.get_color(), alpha=0.25, linewidth=0)
-    return _figure(ax)
+        drawing.draw_points(ax, *points)
+    drawing.draw_band(ax, x, values, band)
+    drawing.format_axis(ax.xaxis, x)
+    drawing.label(ax, names[0], names[1])
+    return drawing.figure_of(ax)
 
 
 def draw_surface(
@@ -40,34 +40,11 @@ def draw_surface(
     values: Matrix,
 ) -> Figure:
     """Contours of `values`, whose rows follow the first of the `axes`. The last name is theirs."""
-    ax = _labelled(ax, names)
-    contours = ax.contourf(*axes, values.T, levels=14)
-    ax.figure.colorbar(contours, ax=ax).set_label(names[-1], parse_math=False)
+    from gamkit.report import drawing
+
+    (ax,) = drawing.panel_axes(1, ax)
+    drawing.draw_contours(ax, axes[0], axes[1], values.T, names[-1], levels=14)
     if points is not None:
-        _draw_points(ax, points[0], points[1], "black")
-    return _figure(ax)
-
-
-def _labelled(ax: Axes | None, names: Sequence[str]) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot as plt
-
-        _, ax = plt.subplots(layout="constrained")
-    ax.set_xlabel(names[0], parse_math=False)
-    ax.set_ylabel(names[1], parse_math=False)
-    return ax
-
-
-def _draw_points(ax: Axes, x: Any, y: Any, color: str) -> None:
-    from matplotlib.dates import ConciseDateFormatter
-
-    size = float(np.clip(150 / np.sqrt(len(x)), 2, 14))
-    ax.scatter(x, y, s=size, color=color, alpha=0.6, linewidths=0)
-    for axis, values in ((ax.xaxis, x), (ax.yaxis, y)):
-        if values.dtype.kind == "M":
-            locator: Any = axis.get_major_locator()
-            axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-
-
-def _figure(ax: Axes) -> Figure:
-    return ax.figure.figure  # The outermost, should `ax` belong to a subfigure.
+        drawing.draw_points(ax, points[0], points[1], "black")
+    drawing.label(ax, names[0], names[1])
+    return drawing.figure_of(ax)

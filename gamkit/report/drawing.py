@@ -13,13 +13,17 @@ from matplotlib import dates, ticker
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
 
 from gamkit.errors import GamError
 from gamkit.report.markup import printable
 from gamkit.smoothers.base import require_number
 
 _PANEL_INCHES = 3.9, 3.1
+_LETTERS_ACROSS, _LETTERS_UP = 34, 30
 
 
 class ShownOnce(Figure):
@@ -53,7 +57,8 @@ def panel_axes(
         raise GamError(f"figsize must be a width and a height in inches, not {figsize!r}.")
     for inches in figsize:
         require_number("figsize", inches, above=0)
-    figure = plt.figure(figsize=figsize, layout="constrained", FigureClass=ShownOnce)
+    layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.08)
+    figure = plt.figure(figsize=figsize, layout=layout, FigureClass=ShownOnce)
     axes = [figure.add_subplot(down, across, k + 1) for k in range(count)]
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
@@ -69,9 +74,17 @@ def wrapped(text: str, width: int, lines: int = 3) -> str:
     return "\n".join(parts[:lines]) + "…" * (len(parts) > lines)
 
 
+def _upright(text: str) -> str:
+    """A label for a panel's short side. A long comparison breaks before its "vs"."""
+    what, versus, other = text.partition(" vs ")
+    if versus and len(text) > _LETTERS_UP:
+        return f"{wrapped(what, _LETTERS_UP)}\n{wrapped('vs ' + other, _LETTERS_UP)}"
+    return wrapped(text, _LETTERS_UP)
+
+
 def label(ax: Axes, x: str, y: str, title: str = "") -> None:
     ax.set_xlabel(wrapped(x, 40), parse_math=False)
-    ax.set_ylabel(wrapped(y, 32), parse_math=False)
+    ax.set_ylabel(_upright(y), parse_math=False)
     if title:
         ax.set_title(wrapped(title, 38), parse_math=False, fontsize="medium")
 
@@ -79,16 +92,26 @@ def label(ax: Axes, x: str, y: str, title: str = "") -> None:
 def name_ticks(ax: Axes, names: Sequence[str]) -> None:
     """Name the positions 0, 1, ... along x, slanting the names if they would collide."""
     style: dict[str, Any] = {"parse_math": False}
-    texts = [wrapped(name, 22, lines=1) for name in names]
-    if max(map(len, texts)) * len(texts) > 32:
+    room = _LETTERS_ACROSS // len(names)
+    if len(names) <= 4 and all(len(word) <= room for name in names for word in name.split()):
+        texts = [wrapped(name, room, lines=4) for name in names]
+    else:
+        texts = [_abridged(name) for name in names]
+    if any(len(line) > room for text in texts for line in text.split("\n")):
         crowded = len(texts) > 12
         style |= {"rotation": 90 if crowded else 35, "rotation_mode": "anchor", "ha": "right"}
         style |= {"va": "center", "fontsize": "x-small"} if crowded else {"fontsize": "small"}
     ax.set_xticks(range(len(texts)), texts, **style)
 
 
+def _abridged(name: str) -> str:
+    """Both ends are kept, as long names often differ in only one of them."""
+    text = printable(name)
+    return text if len(text) <= 22 else f"{text[:12]}…{text[-9:]}"
+
+
 def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
-    style: dict[str, Any] = {"fontsize": "small", "frameon": False, "handlelength": 1.2}
+    style: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "handlelength": 1.2}
     if len(names) > 4:
         style |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "x-small"}
         style |= {"ncols": math.ceil(len(names) / 12), "columnspacing": 0.8, "labelspacing": 0.25}
@@ -113,11 +136,32 @@ def draw_points(ax: Axes, x: Any, y: Any, colour: Any = "0.45") -> None:
     ax.scatter(x, y, s=size, color=colour, alpha=opacity, linewidths=0, zorder=1)
 
 
-def draw_band(ax: Axes, x: Any, curve: Any, band: Any, colour: Any, opacity: float = 0.22) -> Any:
-    """A curve between the two limits in `band`, if any. Returns the line."""
+def draw_band(
+    ax: Axes, x: Any, curve: Any, band: Any, colour: Any = None, opacity: float = 0.22
+) -> Line2D:
+    """A curve between the two limits in `band`, if any."""
+    (line,) = ax.plot(x, curve, color=colour, linewidth=1.8, zorder=3)
     if band is not None:
-        ax.fill_between(x, *band, color=colour, alpha=opacity, linewidth=0, zorder=2)
-    return ax.plot(x, curve, color=colour, linewidth=1.8, zorder=3)[0]
+        ax.fill_between(x, *band, color=line.get_color(), alpha=opacity, linewidth=0, zorder=2)
+    return line
+
+
+def draw_contours(ax: Axes, x: Any, y: Any, heights: Any, name: str, **style: Any) -> Colorbar:
+    """Filled contours of `heights`, shape (y, x), that are blank where it is NaN."""
+    heights = np.ma.masked_invalid(heights)
+    filled = ax.contourf(x, y, heights, **style)
+    ax.contour(x, y, heights, filled.levels, colors="0.3", linewidths=0.3, linestyles="solid")
+    format_axis(ax.xaxis, x)
+    format_axis(ax.yaxis, y)
+    bar = ax.figure.colorbar(filled, ax=ax)
+    bar.set_label(_upright(name), parse_math=False)
+    return bar
+
+
+def draw_rug(ax: Axes, x: Any, bottom: float, top: float, colour: Any) -> None:
+    """`bottom` and `top` are shares of the panel's height."""
+    style: dict[str, Any] = {"color": colour, "linewidth": 0.6, "alpha": 0.5}
+    ax.vlines(np.unique(x), bottom, top, transform=ax.get_xaxis_transform(), **style)
 
 
 def guide(ax: Axes, height: float) -> None:
@@ -142,7 +186,7 @@ def ratio_ticks(low: float, high: float) -> list[float]:
     """Round numbers that are spread about evenly on a log axis."""
     decades = math.log10(high) - math.log10(low)
     if decades < 0.8:
-        locator: ticker.Locator = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+        locator: ticker.Locator = ticker.MaxNLocator(8, steps=[1, 2, 2.5, 5, 10])
     else:
         multiples = (1, 2, 5) if decades < 2.6 else (1, 3) if decades < 4 else (1,)
         locator = ticker.LogLocator(subs=multiples, numticks=9)

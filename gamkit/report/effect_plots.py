@@ -54,6 +54,7 @@ def _views(effects: Sequence[Effect], terms: Any, derivative: int) -> list[View]
             warn(f"Not drawn, having no axis to lie along: {', '.join(axisless)}.", GamWarning)
         views = [View.of(effect, effects) for effect in effects if effect.predictors]
         views = [view for view in views if len(view.numeric) == 1 or not derivative]
+        views = [view for view in views if not any(other.contains(view) for other in views)]
     else:
         names = terms if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]
         views = [View.of(find_effect(effects, name), effects) for name in names]

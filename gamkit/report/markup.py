@@ -90,7 +90,8 @@ class Table(SimpleTable):  # type: ignore[misc]
         return "\n".join(
             [
                 f'<table class="simpletable {_NOT_MATHEMATICS}" style="border-collapse:collapse;'
-                'border-top:1px solid;border-bottom:1px solid;margin:0 0 1em">',
+                "border-top:1px solid;border-bottom:1px solid;margin:0 0 1em;"
+                'min-width:min(46em,100%)">',
                 '<caption style="caption-side:top;text-align:left;font-weight:bold">'
                 f"{caption}</caption>",
                 *(f"<thead>{row(cells, 'th')}</thead>" for cells in self.data[: self.n_headings]),

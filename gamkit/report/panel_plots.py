@@ -86,8 +86,7 @@ class Painter:
                 stacked = 1 < len(curves) <= 3
                 base, height = (0.018 * row, 0.018) if stacked else (0, 0.03)
                 ticks, shade = self._along(marks[cell], axis), colour if stacked else "0.2"
-                style: dict[str, Any] = {"color": shade, "linewidth": 0.5, "alpha": 0.5}
-                ax.vlines(ticks, base, base + height, transform=ax.get_xaxis_transform(), **style)
+                drawing.draw_rug(ax, ticks, base, base + height, shade)
         self._legend(lines, factors)
         ax.margins(x=0.02)
         drawing.format_axis(ax.xaxis, x, cyclic=view.is_cyclic)
@@ -128,14 +127,17 @@ class Painter:
     def _intervals(self, x: Floats, table: pd.DataFrame, limits: Limits, colour: Any) -> Any:
         """Estimates on their intervals. A triangle at the edge points to one that is beyond it."""
         ax, (low, high), many = self.ax, limits, len(table) > _MOST_NAMED
-        band = self._shown(table[["lower", "upper"]].clip(low, high)).T
-        ax.vlines(x, *band, color=colour, linewidth=0.8 if many else 1.8, alpha=0.35 if many else 1)
+        ends = table[["lower", "upper"]]
+        band = self._shown(ends.clip(low, high)).T
+        ax.vlines(x, *band, color=colour, linewidth=0.8 if many else 1.3, alpha=0.35 if many else 1)
+        if not many:
+            ax.plot(np.tile(x, 2), self._shown(ends.T).ravel(), "_", color=colour, markersize=7)
         effect = table["effect"].to_numpy()
         for beyond, edge, marker in ((effect < low, low, "v"), (effect > high, high, "^")):
             if beyond.any():
                 heights = self._shown(np.full(beyond.sum(), edge))
                 ax.plot(x[beyond], heights, marker, color=colour, clip_on=False)
-        return ax.plot(x, self._shown(effect), "o", color=colour, markersize=2 if many else 5)[0]
+        return ax.plot(x, self._shown(effect), "o", color=colour, markersize=2 if many else 4)[0]
 
     def draw_surface(self, reach: float) -> None:
         """Filled contours on a colour scale from −`reach` to `reach`."""
@@ -143,21 +145,16 @@ class Painter:
         first, second = panel.view.numeric[:2]
         side = math.isqrt(len(panel.table))
         x, y = self._along(panel.table, first)[:side], self._along(panel.table, second)[::side]
-        heights = np.ma.masked_invalid(panel.table["effect"].to_numpy().reshape(side, side))
+        heights = panel.table["effect"].to_numpy().reshape(side, side)
         reach = reach or 1.0
         levels = ticker.MaxNLocator(16, steps=[1, 2, 2.5, 5, 10]).tick_values(-reach, reach)
-        filled = ax.contourf(x, y, heights, levels, cmap="RdBu_r")
-        ax.contour(x, y, heights, levels, colors="0.3", linewidths=0.3, linestyles="solid")
-        bar = ax.figure.colorbar(filled, ax=ax)
-        bar.set_label(drawing.wrapped(self.quantity, 32), parse_math=False)
+        bar = drawing.draw_contours(ax, x, y, heights, self.quantity, levels=levels, cmap="RdBu_r")
         if self.exponentiate:
             ratios = drawing.ratio_ticks(*self._shown([levels[0], levels[-1]]))
             bar.set_ticks(np.log(ratios).tolist(), labels=[f"{ratio:g}" for ratio in ratios])
         if self.rug:
             data = self._along(panel.data, first), self._along(panel.data, second)
             ax.scatter(*data, s=1.5, color="black", alpha=0.3, linewidths=0)
-        drawing.format_axis(ax.xaxis, x)
-        drawing.format_axis(ax.yaxis, y)
         predictors = panel.view.predictors
         drawing.label(ax, predictors[first].name, predictors[second].name, panel.title)
 

@@ -23,7 +23,7 @@ from gamkit.report.views import View
 _CURVE_POINTS = 300
 _SURFACE_POINTS = 70
 _SLICES = (0.15, 0.5, 0.85)
-_TOO_FAR = {2: 0.1, 3: 0.2}
+_TOO_FAR = {2: 0.1, 3: 0.15}
 """From the nearest data, with each predictor scaled to a range of 1."""
 _SEPARATED = 30
 """A standard error of a log or logit that only a level with one outcome reaches."""
@@ -128,7 +128,7 @@ class Tabulator:
             curves.append(_in_cell(points, cell, self.view.factors))
         if not curves:
             raise GamError(f"{self.view.label}: no level overlaps the reference level's range.")
-        data = pd.concat([marks for _, marks in groups], ignore_index=True)
+        data = pd.concat([self._data(*group) for group in groups], ignore_index=True)
         return self._panel(self._table(pd.concat(curves, ignore_index=True)), data)
 
     def _is_reference(self, cell: pd.DataFrame) -> bool:
@@ -153,7 +153,7 @@ class Tabulator:
         plane = pd.DataFrame(dict(zip((first, second), crossed(sides), strict=True)))
         samples = view.main.term.sample if isinstance(view.main, ParametricEffect) else marks
         cuts = [np.unique(np.quantile(samples[k], _SLICES if k == rest[0] else 0.5)) for k in rest]
-        data, panels = self._surface_data(cell, marks), []
+        data, panels = self._data(cell, marks) if not rest else marks[:0], []
         for cut in itertools.product(*cuts):
             points = _in_cell(plane, cell, view.factors)
             points[rest] = cut
@@ -164,14 +164,15 @@ class Tabulator:
             panels.append(Panel(view, title, self.request.reference, table, data))
         return panels
 
-    def _surface_data(self, cell: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
-        """The rows themselves if there are any, as the marks lie on a lattice."""
-        if len(self.view.numeric) > 2:
-            return marks[:0]
-        if self.rows is None or (located := self.view.locate(self.rows)) is None:
+    def _data(self, cell: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
+        """A smooth's own rows if there are any, since the marks are only an outline."""
+        if self.rows is None or isinstance(self.view.main, ParametricEffect):
             return marks
-        data, factors = pd.DataFrame(dict(enumerate(located))), self.view.factors
-        return data[(data[factors] == cell[factors].iloc[0]).all(axis=1)]
+        data = pd.DataFrame(dict(enumerate(self.view.locate(self.rows) or ())))
+        factors = self.view.factors
+        own = data[(data[factors] == cell[factors].iloc[0]).all(axis=1)]
+        # The ends of a curve's range, which a sample of the rows may have missed.
+        return pd.concat([own, marks.iloc[[0, -1]]]) if len(self.view.numeric) == 1 else own
 
     def _residuals(self) -> pd.DataFrame:
         """The effect at each row plus its working residual."""

@@ -62,6 +62,11 @@ class View(Effect):
     def is_cyclic(self) -> bool:
         return isinstance(self.main, SmoothEffect) and bool(self.main.term.options.get("period"))
 
+    def contains(self, other: View) -> bool:
+        """Whether `other` is one of this interaction's margins."""
+        is_part = any(each is other.main for each in self.others)
+        return is_part and len(other.predictors) < len(self.predictors)
+
     def estimate(self, values: Sequence[Floats], derivative: int = 0) -> Estimate:
         value, loadings, own = self.main.estimate(values, derivative)
         for other in self.others:

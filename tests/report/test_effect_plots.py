@@ -1,0 +1,139 @@
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot as plt
+from matplotlib.collections import PathCollection
+
+import gamkit
+from gamkit import gam
+from gamkit.errors import GamError, GamWarning, SeparationWarning
+
+
+def scattered(ax):
+    (points,) = (each for each in ax.collections if isinstance(each, PathCollection))
+    return np.asarray(points.get_offsets())
+
+
+def test_each_term_has_a_panel_on_one_scale_and_the_style_is_untouched(nhefs_fit):
+    before = dict(mpl.rcParams)
+    figure = nhefs_fit.plot()
+    assert [ax.get_title() for ax in figure.axes] == ["s(age)", "lo(bmi)", "sex"]
+    assert len({ax.get_ylim() for ax in figure.axes}) == 1
+    assert plt.get_fignums() == [figure.number]
+    assert dict(mpl.rcParams) == before
+
+
+def test_odds_ratios_are_those_of_the_table(nhefs_fit):
+    (ax,) = nhefs_fit.plot("bmi", reference=25, exponentiate=True).axes
+    x, drawn = ax.lines[0].get_data()
+    table = nhefs_fit.partial_effect("bmi", x, reference=25, exponentiate=True)
+    np.testing.assert_allclose(drawn, table["effect"])
+    assert (ax.get_yscale(), ax.get_ylabel()) == ("log", "Odds ratio vs 25")
+
+
+def test_a_reference_level_gives_differences_between_curves(data):
+    fit = gam("y ~ s(x, by=g)", data)
+    (ax,) = fit.plot(reference={"g": "b"}).axes
+    x, drawn = ax.lines[0].get_data()
+    first, second = (fit.predict(pd.DataFrame({"x": x, "g": level})) for level in "ab")
+    np.testing.assert_allclose(drawn, first - second, atol=1e-9)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "c"]
+
+
+@pytest.mark.parametrize("term", ["s(x)", "x", "log(x)", "bs(x, df=5)", "x + I(x**2)"])
+def test_partial_residuals_of_a_lone_term_are_the_centred_data(data, term):
+    (ax,) = gam(f"y ~ {term}", data).plot(residuals=True).axes
+    np.testing.assert_allclose(scattered(ax)[:, 0], data.x, atol=0.005)
+    np.testing.assert_allclose(scattered(ax)[:, 1], data.y - data.y.mean(), atol=0.03)
+
+
+def test_residuals_are_not_placed_by_guesswork(data):
+    with pytest.warns(GamWarning, match="no partial residuals"):
+        gam("y ~ I((x - 0.5)**2)", data).plot(residuals=True)
+
+
+def test_residuals_are_thinned(data):
+    (ax,) = gam("y ~ x", pd.concat([data] * 10)).plot(residuals=True).axes
+    assert len(scattered(ax)) == 3000
+
+
+def test_an_interaction_is_drawn_with_its_margins(data):
+    fit = gam("y ~ x * g", data)
+    (ax,) = fit.plot().axes
+    x, drawn = ax.lines[1].get_data()
+    expected = fit.predict(pd.DataFrame({"x": x, "g": "b"})) - data.y.mean()
+    np.testing.assert_allclose(drawn, expected, atol=1e-9)
+
+
+def test_a_surface_is_blank_far_from_the_data(data):
+    ax, _ = gam("y ~ s(x, z)", data.assign(z=data.x + data.z / 4)).plot().axes
+    paths = [path for path in ax.collections[0].get_paths() if len(path)]
+    assert any(path.contains_point((0.5, 0.65)) for path in paths)
+    assert not any(path.contains_point((0.2, 1.1)) for path in paths)
+
+
+def test_three_predictors_are_sliced(data):
+    titles = [ax.get_title() for ax in gam("y ~ x:z:w", data).plot().axes]
+    assert sum("w = " in title for title in titles) == 3
+
+
+def test_an_outlying_x_does_not_flatten_the_other_panels(data):
+    data.loc[0, "z"] = 1000
+    first, second = gam("y ~ s(x) + s(z, df=3)", data).plot().axes
+    assert np.ptp(first.get_ylim()) < 4 * np.ptp(first.lines[0].get_ydata())
+    assert np.ptp(second.get_ylim()) >= np.ptp(second.lines[0].get_ydata())
+
+
+def test_a_separated_level_does_not_flatten_the_panels(data):
+    with pytest.warns(SeparationWarning):
+        fit = gam("event ~ x + g", data.assign(event=(data.y > 0) & (data.g != "a")), "binomial")
+    curve, factor = fit.plot().axes
+    assert np.ptp(curve.get_ylim()) < 15
+    assert factor.get_ylim() == curve.get_ylim()
+    assert "v" in [line.get_marker() for line in factor.lines]
+
+
+def test_labels_stay_text_and_dates_are_dates(data):
+    levels = {"a": r"$\bad{$", "b": "_hidden"}
+    when = pd.Timestamp("2020-01-01") + pd.to_timedelta(data.x * 2000, "D")
+    data = data.assign(g=data.g.replace(levels), **{"$^$": when})
+    figure = gam("y ~ s(Q('$^$'), by=g) + g + re(h)", data).plot()
+    figure.draw_without_rendering()
+    ax = next(ax for ax in figure.axes if ax.get_legend())
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [*levels.values(), "c"]
+    assert "2022" in [text.get_text() for text in ax.get_xticklabels()]
+
+
+def test_a_loaded_model_is_drawn_without_residuals(nhefs_fit, tmp_path):
+    nhefs_fit.save(tmp_path / "model")
+    loaded = gamkit.load(tmp_path / "model")
+    assert loaded.plot().axes[0].get_ylim() == pytest.approx(nhefs_fit.plot().axes[0].get_ylim())
+    with pytest.raises(GamError, match="no training rows"):
+        loaded.plot(residuals=True)
+
+
+def test_given_axes_are_used(nhefs_fit):
+    figure, ax = plt.subplots()
+    assert nhefs_fit.plot("age", ax=ax, derivative=1) is figure
+    assert ax.get_ylabel() == "Slope (log odds)"
+    with pytest.raises(GamError, match="3 panel"):
+        nhefs_fit.plot(ax=ax)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"terms": "agee"}, "Did you mean 'age'"),
+        ({"reference": 25}, "which predictor"),
+        ({"reference": {"bim": 25}}, "Unknown predictor"),
+        ({"residuals": True, "derivative": 1}, "Partial residuals"),
+        ({"terms": "sex", "derivative": 1}, "one numeric predictor"),
+        ({"ncols": 0}, "ncols"),
+        ({"figsize": 5}, "figsize"),
+    ],
+)
+def test_a_bad_request_is_refused_before_a_figure_opens(nhefs_fit, options, message):
+    with pytest.raises(GamError, match=message):
+        nhefs_fit.plot(**options)
+    assert not plt.get_fignums()
