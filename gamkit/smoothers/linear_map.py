@@ -20,6 +20,8 @@ from gamkit.smoothers.operator import Operator
 _FEW_NODES = 2000
 """Up to this size, the smoother is held as a square matrix."""
 _MOST_NODES_TO_PROBE = 20_000
+_MOST_WORK = 5e9
+"""The multiplications to spend on carrying the correction for binning into a variance."""
 _BLOCK = 2**22
 """The most numbers in one block of a matrix."""
 
@@ -39,7 +41,8 @@ class LinearMap:
         return tabulated(lambda at: self._variance(at, derivative), self.domain.wrap(x), nodes)
 
     def _variance(self, x: Floats, derivative: int) -> Floats:
-        if self._size <= _FEW_NODES:
+        work = len(x) * self._size**2 * self.fit.steps
+        if self._size <= _FEW_NODES and work <= _MOST_WORK:
             return self._kernel_variance(x, derivative)
         if not self._has_own("kernel") and not self._has_own("variance"):
             return self._projected_variance(x, derivative)
@@ -148,8 +151,9 @@ class LinearMap:
         if self._size > _MOST_NODES_TO_PROBE:
             raise LimitError(
                 f"This effective kernel takes quadratic time, so it is limited to "
-                f"{_MOST_NODES_TO_PROBE:,} distinct values; there are {self._size:,}. Keep x within "
-                "the data's range and exact=True off; a smoother of your own needs accepts_nodes."
+                f"{_MOST_NODES_TO_PROBE:,} distinct values; there are {self._size:,}. "
+                "Leave exact=True off and keep x within the data's range. A smoother of your own "
+                "needs accepts_nodes."
             )
         units = (np.eye(self._size, b.stop - b.start, -b.start) for b in self._blocks(self._size))
         curves = (self._operator.curve(unit) for unit in units)

@@ -65,11 +65,13 @@ class NodeFit:
         """Solve f = S(f + the binned residuals from f), so that only the noise is binned."""
         response, steps = binned.means, 0
         values = operator.apply(response)
-        previous = np.inf
+        previous, rounding = np.inf, 1e-22 * binned.squares
+        # On a surface, steps are dear, and a hundredth of a standard error will do.
+        share_of_noise = 1e-4 / len(binned.rows) * (binned.nodes.n_predictors > 1)
         while not binned.nodes.exact and steps < _MOST_STEPS:
             corrected = binned.response(values)
             change = binned.weights @ (corrected - response) ** 2
-            if not 1e-22 * binned.squares < change < previous:
+            if not rounding + share_of_noise * binned.rss(values) < change < previous:
                 break
             response, values = corrected, operator.apply(corrected)
             previous, steps = change, steps + 1

@@ -116,8 +116,11 @@ class Binned:
             totals = pieces.total(lambda piece: _collect(piece, grid.basis(piece.x), centre))
             counts, sums, squares, gram = totals
         weights = gram @ np.ones(len(counts))
-        nodes = layout.nodes(counts)
-        return cls(rows, layout, nodes, weights, centre, sums, float(squares.sum()), gram)
+        total = float(squares.sum())
+        if not 1e-150 < total < 1e200:
+            _require_moderate("y", rows.y)
+            _require_moderate("weights", rows.weights)
+        return cls(rows, layout, layout.nodes(counts), weights, centre, sums, total, gram)
 
     @cached_property
     def per_weight(self) -> Floats:
@@ -151,6 +154,12 @@ class Binned:
         """The weighted sum of squared residuals from the `fit` at the nodes."""
         centred = fit - self.centre
         return max(self.squares + float(centred @ (self.gram @ centred - 2 * self.sums)), 0.0)
+
+
+def _require_moderate(name: str, values: Floats) -> None:
+    size = np.abs(values).max()
+    if size and not 1e-60 < size < 1e60:
+        raise DataError(f"The largest of {name} is of size {size:g}. Please rescale it.")
 
 
 def _tridiagonal(diagonal: Floats, beside: Floats) -> Any:
