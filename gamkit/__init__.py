@@ -1,5 +1,9 @@
 """Generalized additive models with any smoother."""
 
+import importlib
+from typing import Any
+
+from gamkit.comparison import anova
 from gamkit.errors import (
     AliasingWarning,
     ConvergenceWarning,
@@ -17,6 +21,8 @@ from gamkit.model import gam
 from gamkit.results import GAMResults
 from gamkit.scatterplot import smooth
 from gamkit.smoothers import Curve, Smoother, register_smoother
+from gamkit.stepwise import stepwise
+from gamkit.storage import load
 
 __all__ = [
     "AliasingWarning",
@@ -33,7 +39,19 @@ __all__ = [
     "SeparationWarning",
     "Smoother",
     "SmoothnessWarning",
+    "anova",
     "gam",
+    "load",
     "register_smoother",
     "smooth",
+    "stepwise",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """What few programs need is imported on first use."""
+    if name in ("datasets", "sklearn", "testing"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,69 @@
+"""Writing and reading a whole model."""
+
+from __future__ import annotations
+
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gamkit.archive.container import Arrays, read_zip, require, write_zip
+from gamkit.archive.model import MODEL, SETTLED, check_whole
+from gamkit.errors import GamError
+from gamkit.formula.columns import brief
+from gamkit.inference.fitted import FittedModel, Settled
+
+FORMAT = "gamkit"
+VERSION = 1
+
+
+class _Newer(GamError):
+    """The file may be sound, but is in a later format."""
+
+
+def write_archive(path: str | os.PathLike[str], model: FittedModel, settled: Settled) -> None:
+    arrays = Arrays()
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": version("gamkit"),
+        "model": MODEL.write(model, arrays),
+        "inference": SETTLED.write(settled, arrays),
+    }
+    try:
+        _read(document, arrays)
+    except GamError as error:
+        raise GamError(f"This model would not load again: {error}. Use pickle.") from error
+    write_zip(Path(path).expanduser().resolve(), document, arrays)
+
+
+def read_archive(path: str | os.PathLike[str]) -> tuple[FittedModel, Settled]:
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            return _read(*read_zip(file))
+        except _Newer as error:
+            raise GamError(f"{path} {error}") from None
+        # Bad bytes can make zipfile, zlib, json and NumPy raise almost anything.
+        except Exception as error:
+            problem = str(error).rstrip(".") if isinstance(error, GamError) else brief(error)
+            raise GamError(
+                f"{path} is damaged, or is not a model that save() wrote: {problem}."
+            ) from error
+
+
+def _read(document: Any, arrays: Arrays) -> tuple[FittedModel, Settled]:
+    require(type(document) is dict and document.get("format") == FORMAT, "it has another format")
+    written = document.get("version")
+    require(type(written) is int and written >= 1, "it has no valid version")
+    if written > VERSION:
+        raise _Newer(
+            f"has format version {brief(written)}, which is newer than the version {VERSION} that "
+            "this gamkit reads. Upgrade gamkit."
+        )
+    with np.errstate(all="ignore"):
+        model = MODEL.read(document.get("model"), arrays)
+        settled = SETTLED.read(document.get("inference"), arrays)
+        check_whole(model, settled)
+    return model, settled

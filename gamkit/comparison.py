@@ -1,0 +1,188 @@
+"""`anova()`: the analysis of deviance for nested fits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from gamkit.errors import GamError, GamWarning, warn
+from gamkit.formula import Design, ParametricTerm, SmoothTerm
+from gamkit.inference.fitted import FittedModel
+from gamkit.inference.quadratic_forms import chi_square_tail
+from gamkit.results import GAMResults
+
+_COLUMNS = ("df_diff", "deviance_diff", "test", "df_test", "statistic", "pvalue")
+_COST_OF_CHOICE = 1.5
+"""What a degree of freedom of curvature counts for if the data chose it; set by simulation."""
+
+
+def anova(*fits: GAMResults) -> pd.DataFrame:
+    """Test each of some nested fits against the one before it.
+
+    The fall in deviance is referred to χ² if the family's scale is known, and otherwise to F with
+    the scale of the largest fit, as in R. Smoothness that was chosen from the data would make that
+    test reject too often, so it is allowed for: where two fits differ by one such smooth, the test
+    is that of `smooth_table`, and otherwise each chosen df of curvature counts as 1.5.
+
+    Parameters
+    ----------
+    *fits : GAMResults
+        Two or more, with the same rows, response, weights, family and link.
+
+    Returns
+    -------
+    DataFrame
+        A row per fit: its `formula`, `df_resid` and `deviance`; the falls in those from the row
+        above, `df_diff` and `deviance_diff`; the `test` ("chi2", "F" or "score"), its `df_test` and
+        `statistic`; and the `pvalue`.
+    """
+    if len(fits) < 2 or not all(isinstance(fit, GAMResults) for fit in fits):
+        raise GamError(
+            "anova compares two or more fits, as in anova(small, large). For the terms of one "
+            "fit, see its summary() or smooth_table()."
+        )
+    for position, fit in enumerate(fits[1:], start=2):
+        for difference in _differences(fits[0], fit):
+            raise GamError(f"Fits 1 and {position} cannot be compared: {difference}.")
+    largest = min(fits, key=lambda fit: fit.df_resid)
+    own = [(fit.formula, fit.df_resid, fit.deviance) for fit in fits]
+    steps = [{}, *(_compare(before, after, largest) for before, after in pairwise(fits))]
+    return pd.DataFrame(own, columns=["formula", "df_resid", "deviance"]).join(
+        pd.DataFrame(steps, columns=_COLUMNS)
+    )
+
+
+def _differences(one: GAMResults, other: GAMResults) -> Iterator[str]:
+    """The reasons why two fits' deviances are not about the same data."""
+    families = _family(one._model), _family(other._model)
+    if families[0] != families[1]:
+        yield "one is {} and the other {}".format(*families)
+    same_rows = "Fit both to the same rows, dropping those with missing values first"
+    if one.nobs != other.nobs:
+        yield f"they use {one.nobs:,} and {other.nobs:,} rows. {same_rows}"
+    if isinstance(one._training, Design) and isinstance(other._training, Design):
+        rows = _by_label(one._training), _by_label(other._training)
+        if not rows[0].index.equals(rows[1].index):
+            yield f"their rows have different index labels. {same_rows}"
+        if not np.allclose(*rows, rtol=1e-12, atol=0):
+            yield "their rows have different responses or weights"
+    sums = one._derived.goodness.fingerprint, other._derived.goodness.fingerprint
+    total_weight, _, squares = sums[0]
+    noise = 1e-12 * total_weight * math.sqrt(squares / one.nobs)
+    if not np.allclose(*sums, rtol=1e-9, atol=[0, noise, 0]):
+        yield "they have different rows, responses or weights"
+
+
+def _family(model: FittedModel) -> str:
+    family = model.family
+    options = {
+        "link": family.link_name,
+        "link power": getattr(family.link, "power", None),
+        "alpha": "estimated" if family.estimates_alpha else family.alpha and float(family.alpha),
+        "var_power": family.var_power and float(family.var_power),
+    }
+    given = (f"{name} {value}" for name, value in options.items() if value is not None)
+    return f"{family.name} ({', '.join(given)})"
+
+
+def _by_label(design: Design) -> pd.DataFrame:
+    """The responses and weights, in an order that does not depend on the data's."""
+    labels = pd.util.hash_pandas_object(design.series(design.rows.y).index).to_numpy()
+    values = np.column_stack([design.rows.y, design.rows.prior_weights])
+    order = np.lexsort([*values.T, labels])
+    return pd.DataFrame(values[order], labels[order])
+
+
+def _compare(before: GAMResults, after: GAMResults, largest: GAMResults) -> dict[str, object]:
+    row = {"df_diff": before.df_resid - after.df_resid, "deviance_diff": _fall(before, after)}
+    small, large = (after, before) if _is_larger(before, after) else (before, after)
+    _warn_unless_nested(small, large)
+    if (pvalue := _score_test(small, large)) is not None:
+        return row | {"test": "score", "pvalue": pvalue}
+    df = _test_df(large._model) - _test_df(small._model)
+    is_automatic = any(term.automatic for fit in (small, large) for term in fit._model.smooths)
+    if is_automatic and _terms(small).keys() != _terms(large).keys():
+        df = max(df, 1.0)
+    if df < 1e-3:
+        return {**row}
+    fall, df_scale = _fall(small, large) / max(largest.scale, 1e-300), largest._model.df_scale
+    test, statistic = ("chi2", fall) if math.isinf(df_scale) else ("F", fall / df)
+    pvalue = chi_square_tail(fall, df, df_scale)
+    return row | {"test": test, "df_test": df, "statistic": statistic, "pvalue": pvalue}
+
+
+def _fall(before: GAMResults, after: GAMResults) -> float:
+    """Deviances with different estimates of alpha cannot be subtracted, but likelihoods can."""
+    if before._model.family.estimates_alpha:
+        return 2 * (after.llf - before.llf)
+    return before.deviance - after.deviance
+
+
+def _is_larger(one: GAMResults, other: GAMResults) -> bool:
+    """By the formulas where they tell, since a chosen smooth may use fewer df in a larger model."""
+
+    def reach(fit: GAMResults) -> set[str]:
+        lines = (_line(term) for term in fit._model.spec.smooth_terms)
+        return {*_terms(fit), *filter(None, lines)}
+
+    if reach(one) > reach(other) or reach(one) < reach(other):
+        return reach(one) > reach(other)
+    return one.df_resid < other.df_resid
+
+
+def _warn_unless_nested(small: GAMResults, large: GAMResults) -> None:
+    own = [name for name in small._model.spec.variables if name not in large._model.spec.variables]
+    if own:
+        warn(
+            f"{small.formula} uses {', '.join(own)}, and the larger {large.formula} does not. The "
+            "p-value holds only for nested models; compare others by their aic.",
+            GamWarning,
+        )
+
+
+def _test_df(model: FittedModel) -> float:
+    curvature = 0.0
+    for term, summary in zip(model.spec.smooth_terms, model.smooths, strict=True):
+        n_curves = len(term.by.levels) if term.by and term.by.levels else 1
+        has_lines = not (term.predictors[0].levels or term.options.get("period"))
+        lines = has_lines * n_curves * len(term.predictors)
+        curvature += summary.automatic * max(summary.edf - lines, 0)
+    return model.df + (_COST_OF_CHOICE - 1) * curvature
+
+
+def _score_test(small: GAMResults, large: GAMResults) -> float | None:
+    """The large fit's own test, if all that it adds is one automatic smooth, or its curvature."""
+    null, specs = _terms(small), (small._model.spec, large._model.spec)
+    added = [term for key, term in _terms(large).items() if key not in null]
+    fixed = {(spec.has_intercept, frozenset(spec.offset_labels)) for spec in specs}
+    if len(added) != 1 or not isinstance(term := added[0], SmoothTerm) or len(fixed) > 1:
+        return None
+    position = specs[1].smooth_terms.index(term)
+    removed, line = null.keys() - _terms(large).keys(), _line(term)
+    # The term's own test takes the means of its levels as given.
+    adds_means = term.by is not None and term.by.levels and _key(term.by.name) not in null
+    if not large._model.smooths[position].automatic or adds_means or not removed <= {line}:
+        return None
+    tests = large._derived.analysis.tests[position]
+    pvalue = tests.pvalue_nonlinear if line in null else tests.pvalue
+    return None if math.isnan(pvalue) else pvalue
+
+
+def _terms(fit: GAMResults) -> dict[str, ParametricTerm | SmoothTerm]:
+    return {_key(term.label): term for term in fit._model.spec.terms}
+
+
+def _line(term: SmoothTerm) -> str | None:
+    """The key of the parametric term that is a curve's straight line."""
+    is_curve = len(term.variables) == 1 and term.predictors[0].levels is None
+    if not is_curve or term.options.get("period"):
+        return None
+    return _key(term.arguments[0].expressions[0].text)
+
+
+def _key(label: str) -> str:
+    return label.replace(" ", "")

@@ -1,0 +1,241 @@
+"""Additive models as scikit-learn estimators. Install them with `pip install gamkit[sklearn]`."""
+
+from __future__ import annotations
+
+import keyword
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.scoring import Controls
+from gamkit.errors import DataError, FormulaError, GamError, unknown
+from gamkit.formula.tables import Table
+from gamkit.grid.threads import threads
+from gamkit.model import gam
+from gamkit.results import GAMResults
+
+__all__ = ["GAMClassifier", "GAMRegressor"]
+
+_FEWEST_VALUES_TO_SMOOTH = 10
+_POLICIES = ("linear", "constant")
+
+
+class _AdditiveEstimator(BaseEstimator):  # type: ignore[misc]
+    """What the regressor and the classifier share."""
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        link: Any = None,
+        select: bool = False,
+        exact: bool = False,
+        extrapolate: str = "linear",
+        tol: float = Controls.tol,
+        max_iter: int = Controls.max_iter,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.formula, self.link, self.select, self.exact = formula, link, select, exact
+        self.extrapolate, self.tol, self.max_iter, self.n_jobs = extrapolate, tol, max_iter, n_jobs
+
+    def _columns(self, X: Any, *, reset: bool) -> dict[str, Any]:
+        """X by column name. A frame's columns keep their types, so that text can be a factor."""
+        frame = X if isinstance(X, pd.DataFrame) else nw.from_native(X, pass_through=True)
+        if isinstance(frame, pd.DataFrame | nw.DataFrame):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            columns = [frame[label] for label in frame.columns]
+        else:
+            least = 2 if reset else 1
+            columns = list(validate_data(self, X, reset=reset, ensure_min_samples=least).T)
+        names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(len(columns))])
+        return dict(zip(names, columns, strict=True))
+
+    def _training(self, X: Any, y: Any, weights: Any) -> tuple[dict[str, Any], Any, Floats | None]:
+        if self.extrapolate not in _POLICIES:
+            raise GamError(unknown("value of extrapolate", self.extrapolate, _POLICIES))
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        columns = self._columns(X, reset=True)
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        if weights is not None:
+            weights = np.full(len(y), weights) if np.isscalar(weights) else weights
+            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+            if weights.ndim > 1 or not weights.any():
+                raise DataError("sample_weight must hold a weight for each row, not all zero.")
+        check_consistent_length(*columns.values(), y, weights)
+        return columns, y, weights
+
+    def _right_side(self, columns: dict[str, Any], weights: Floats | None) -> str:
+        if self.formula is None:
+            return _default_formula(Table(columns), weights)
+        if not isinstance(self.formula, str):
+            raise FormulaError(f"The formula must be text such as 's(x)', not {self.formula!r}.")
+        before, tilde, after = self.formula.partition("~")
+        if tilde and before.strip().isidentifier():
+            raise FormulaError(f"y is the response, so give only {after.strip()!r} as the formula.")
+        return after if tilde and not before.strip() else self.formula
+
+    def _fit(self, columns: dict[str, Any], y: Any, weights: Any, family: Any) -> GAMResults:
+        response = "y"
+        while response in columns:
+            response += "_"
+        shared = ("link", "select", "exact", "tol", "max_iter", "n_jobs")
+        return gam(
+            f"{response} ~ {self.formula_}",
+            columns | {response: y},
+            family,
+            weights=weights,
+            missing="raise",
+            progress=False,
+            eval_env={},
+            **{name: getattr(self, name) for name in shared},
+        )
+
+    def _linear_predictor(self, results: GAMResults, columns: dict[str, Any]) -> Floats:
+        """Without a warning beyond the training range, where most folds of a search have rows."""
+        design = results._design(columns)
+        if design.used is not None:
+            raise DataError(
+                f"X has missing values (NaN) in {design.n_missing:,} rows, first in row "
+                f"{np.argmin(design.used)}. Impute them earlier in a Pipeline."
+            )
+        with threads(self.n_jobs):
+            return results._model.predictor(design.rows, hold=self.extrapolate == "constant")
+
+
+class GAMRegressor(RegressorMixin, _AdditiveEstimator):  # type: ignore[misc]
+    """A generalized additive model for a numeric response.
+
+    Parameters
+    ----------
+    formula : str, optional
+        A formula's right-hand side, such as `"s(age) + sex"`. An array's columns are named `x0`,
+        `x1` and so on. By default, each numeric column with 10 or more distinct values is
+        smoothed, and the others are linear terms or factors.
+    extrapolate : {"linear", "constant"}
+        How a smooth continues beyond its training range.
+    family, link, select, exact, tol, max_iter, n_jobs
+        As for `gamkit.gam`.
+
+    Attributes
+    ----------
+    results_ : GAMResults
+        The fit, with its summary, plots and intervals.
+    formula_ : str
+        The right-hand side that was fitted.
+    n_iter_ : int
+        The number of scoring steps.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: Any = "gaussian",
+        link: Any = None,
+        select: bool = False,
+        exact: bool = False,
+        extrapolate: str = "linear",
+        tol: float = Controls.tol,
+        max_iter: int = Controls.max_iter,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.family = family
+        self.formula, self.link, self.select, self.exact = formula, link, select, exact
+        self.extrapolate, self.tol, self.max_iter, self.n_jobs = extrapolate, tol, max_iter, n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model; `sample_weight` holds the prior weights of `gamkit.gam`."""
+        columns, y, weights = self._training(X, y, sample_weight)
+        self.formula_ = self._right_side(columns, weights)
+        self.results_ = self._fit(columns, y, weights, self.family)
+        self.n_iter_ = _steps(self.results_)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The mean response."""
+        check_is_fitted(self, "results_")
+        eta = self._linear_predictor(self.results_, self._columns(X, reset=False))
+        return self.results_._model.family.mean(eta)
+
+
+class GAMClassifier(ClassifierMixin, _AdditiveEstimator):  # type: ignore[misc]
+    """A binomial additive model, or with more than two classes one for each against the rest.
+
+    The parameters are those of `GAMRegressor`, without `family`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    results_ : GAMResults or list of GAMResults
+        The model of `classes_[1]` or, with more than two classes, a model for each.
+    formula_, n_iter_
+        As for `GAMRegressor`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model; a row with `sample_weight` k counts as k trials."""
+        columns, y, weights = self._training(X, y, sample_weight)
+        check_classification_targets(y)
+        if len(np.unique(y if weights is None else y[weights != 0])) < 2:
+            raise DataError("y has only one class, but a classifier needs at least two.")
+        self.classes_ = np.unique(y)
+        self.formula_ = self._right_side(columns, weights)
+        events = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
+        fits = [self._fit(columns, y == event, weights, "binomial") for event in events]
+        self.results_ = fits if len(fits) > 1 else fits[0]
+        self.n_iter_ = max(map(_steps, fits))
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The linear predictor: shape (n,) for two classes, and otherwise (n, classes)."""
+        check_is_fitted(self, "results_")
+        columns = self._columns(X, reset=False)
+        if isinstance(self.results_, GAMResults):
+            return self._linear_predictor(self.results_, columns)
+        return np.column_stack([self._linear_predictor(fit, columns) for fit in self.results_])
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """Each class's probability. Those from one-against-rest models are scaled to sum to 1."""
+        eta = self.decision_function(X)
+        results = self.results_ if isinstance(self.results_, GAMResults) else self.results_[0]
+        chances = np.clip(results._model.family.mean(eta), 1e-300, 1)
+        if eta.ndim == 1:
+            return np.column_stack([1 - chances, chances])
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            scores = self.predict_proba(X)
+        return self.classes_[scores.argmax(axis=1)]
+
+
+def _steps(results: GAMResults) -> int:
+    return len(results.fit_history["deviance"])
+
+
+def _default_formula(table: Table, weights: Floats | None) -> str:
+    """A term for each column that varies: a smooth if it is a quantity with enough values."""
+    used = slice(None) if weights is None else weights != 0
+    counts = {name: len(pd.unique(table[name].values[used])) for name in table.names}
+    smooth = [
+        name
+        for name, count in counts.items()
+        if count >= _FEWEST_VALUES_TO_SMOOTH and not table[name].has_levels
+    ]
+    terms = []
+    for name in (name for name, count in counts.items() if count > 1):
+        text = name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
+        terms.append(f"s({text})" if name in smooth else text)
+    return " + ".join(terms) or "1"

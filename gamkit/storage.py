@@ -1,0 +1,23 @@
+"""`load()`: open a saved model."""
+
+from __future__ import annotations
+
+import os
+
+from gamkit.results import GAMResults
+
+
+def load(path: str | os.PathLike[str]) -> GAMResults:
+    """Open a model that `GAMResults.save` wrote. No code in the file is run.
+
+    The model has its predictions, intervals, effects, plots and summary, but no training rows, and
+    so no residuals.
+
+    Raises
+    ------
+    GamError
+        If the file is damaged, is not a saved model, or is in a newer format.
+    """
+    from gamkit.archive import read_archive
+
+    return GAMResults(*read_archive(path))

@@ -1,0 +1,30 @@
+"""Save a model of each term type, with its predictions: python -m tests.archive.make_fixtures.
+
+Every later release must open these files. Once a format version is released, never remake its own.
+"""
+
+from pathlib import Path
+
+import pandas as pd
+
+from gamkit import gam
+from gamkit.archive.document import VERSION
+from tests.archive.models import TERM_TYPES, make_data
+
+
+def main():
+    folder = Path(__file__).parent / "fixtures" / f"v{VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    data = make_data()
+    rows = data.head(6).assign(x=[0.03, 0.27, 0.44, 0.61, 0.78, 0.96])
+    expected = {}
+    for name, formula in TERM_TYPES.items():
+        fit = gam(formula, data)
+        fit.save(folder / f"{name}.gam")
+        expected[name] = fit.get_prediction(rows).summary_frame()[["mean", "mean_se"]]
+    rows.to_csv(folder / "rows.csv", index=False)
+    pd.concat(expected, names=["model", "row"]).to_csv(folder / "expected.csv")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+from gamkit import GamError, gam
+from gamkit.sklearn import GAMClassifier, GAMRegressor
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "y": rng.uniform(0, 6, 300),
+            "a b": rng.normal(size=300),
+            "few": rng.integers(0, 3, 300),
+            "group": rng.choice(["u", "v"], 300),
+            "same": 1.0,
+        },
+        index=rng.integers(0, 50, 300),
+    )
+    return X, (2 * np.sin(X.y) + (X.group == "v") + rng.normal(0, 0.5, 300)).to_numpy()
+
+
+def expected_failures(estimator):
+    reason = "It fits 30 columns to 9 rows, and gam() refuses a model with no residual df."
+    is_regressor = isinstance(estimator, GAMRegressor)
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if is_regressor else {}
+
+
+# The checks' data are tiny, and often separable or wider than long.
+@pytest.mark.filterwarnings("ignore::gamkit.GamWarning")
+@parametrize_with_checks(
+    [GAMRegressor(), GAMClassifier()], expected_failed_checks=expected_failures
+)
+def test_scikit_learns_own_checks_pass(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::gamkit.GamWarning")
+@pytest.mark.parametrize("estimator", [GAMRegressor(), GAMClassifier()])
+def test_feature_names_are_checked(estimator):
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, lambda X: pl.DataFrame(X.to_dict("list"))])
+def test_the_default_formula_smooths_what_it_can(data, convert):
+    X, y = data
+    model = GAMRegressor().fit(convert(X), y)
+    assert model.formula_ == "s(y) + s(Q('a b')) + few + group"
+    expected = gam("t ~ " + model.formula_, X.assign(t=y)).fittedvalues
+    np.testing.assert_allclose(model.predict(convert(X)), expected, atol=1e-10)
+
+
+def test_a_family_and_weights_reach_the_fit(data):
+    X, y = data
+    counts, weights = np.round(np.exp(y / 2)), np.arange(300) % 3
+    model = GAMRegressor("~ s(y, 4) + group", family="poisson").fit(X, counts, weights)
+    expected = gam("t ~ s(y, 4) + group", X.assign(t=counts), "poisson", weights=weights)
+    np.testing.assert_allclose(model.predict(X)[weights > 0], expected.fittedvalues)
+
+
+def test_three_classes_are_each_fitted_against_the_rest(data):
+    X, y = data
+    noisy = y + np.random.default_rng(1).normal(0, 2, 300)
+    labels = np.array(["low", "mid", "top"])[np.digitize(noisy, [-1, 1])]
+    model = GAMClassifier("s(y, 3)").fit(X, labels)
+    fits = [gam("t ~ s(y, 3)", X.assign(t=labels == each), "binomial") for each in model.classes_]
+    chances = np.column_stack([fit.fittedvalues for fit in fits])
+    np.testing.assert_allclose(model.predict_proba(X), chances / chances.sum(1, keepdims=True))
+
+
+def test_searches_and_pipelines_run_in_two_processes(data):
+    X, y = data
+    grid = {"formula": ["y + group", "s(y) + group"]}
+    assert GridSearchCV(GAMRegressor(), grid, cv=2, n_jobs=2).fit(X, y).best_index_ == 1
+    pipeline = make_pipeline(StandardScaler(), GAMClassifier("s(x0, 4) + x1"))
+    assert cross_val_score(pipeline, X[["y", "a b"]], y > 0.5, cv=2, n_jobs=2).min() > 0.75
+
+
+def test_extrapolation_is_quiet_and_follows_the_option(data):
+    X, y = data
+    far = X.iloc[[0, 0]].assign(y=[10.0, 20.0])
+    assert np.ptp(GAMRegressor("s(y)", extrapolate="constant").fit(X, y).predict(far)) == 0
+    assert np.ptp(GAMRegressor("s(y)").fit(X, y).predict(far)) > 1
+
+
+def test_mistakes_are_named(data):
+    X, y = data
+    with pytest.raises(GamError, match=r"give only 's\(y\)'"):
+        GAMRegressor("t ~ s(y)").fit(X, y)
+    with pytest.raises(GamError, match="missing values"):
+        GAMRegressor("s(y)").fit(X, y).predict(X.assign(y=np.nan))
+    with pytest.raises(GamError, match="extrapolate"):
+        GAMRegressor(extrapolate="nan").fit(X, y)
