@@ -20,6 +20,8 @@ class Kernel:
     outer: int
     reach: float = 1.0
     """The |u| past which K is 0."""
+    width: float = 1.0
+    """The half-width of a window on [−1, 1] that smooths about as much."""
 
     def __call__(self, u: Floats) -> Floats:
         return self.height * self.profile(np.abs(u))
@@ -47,7 +49,7 @@ def _power(base: Floats, exponent: int) -> Floats:
 
 KERNELS = {
     "epanechnikov": Kernel(3 / 4, 2, 1),
-    "gaussian": _Gaussian(1 / math.sqrt(2 * math.pi), 2, 1, reach=8.0),
+    "gaussian": _Gaussian(1 / math.sqrt(2 * math.pi), 2, 1, reach=8.0, width=2.5),
     "tricube": Kernel(70 / 81, 3, 3),
     "biweight": Kernel(15 / 16, 2, 2),
     "triangular": Kernel(1.0, 1, 1),

@@ -20,7 +20,7 @@ import numpy as np
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
 from gamkit.smoothers.kernels import KERNELS
-from gamkit.smoothers.neighbourhoods import Radius, distances
+from gamkit.smoothers.neighbourhoods import Radius, clusters, distances
 
 LAPS = 4
 """How many periods a window can reach to either side."""
@@ -40,8 +40,7 @@ class Sites:
     n_nodes: int
     units: Floats
     """The length along each axis that counts as a distance of 1."""
-    farthest: float
-    """The limit on a window's reach."""
+    period: float | None
 
     @classmethod
     def of(cls, points: Floats, weights: Floats, units: Floats, period: float | None) -> Sites:
@@ -49,10 +48,10 @@ class Sites:
         if not node.size:
             raise GamError("No row has any weight, so there is nothing to smooth.")
         if period is None:
-            return cls(points[node], weights[node], node, len(points), units, 1e100)
+            return cls(points[node], weights[node], node, len(points), units, None)
         unrolled = (points[node] + period * np.arange(-LAPS, LAPS + 1)[:, None]).ravel()
         node = np.tile(node, 2 * LAPS + 1)
-        return cls(unrolled, weights[node], node, len(points), units, LAPS * period)
+        return cls(unrolled, weights[node], node, len(points), units, period)
 
 
 class Window(NamedTuple):
@@ -71,7 +70,7 @@ class Block(NamedTuple):
 
     rows: Indices
     columns: Any
-    matrix: Matrix
+    matrix: Any
     influence: Floats
     """Σ φₖ(x₀)²/‖φₖ‖²: the share in the fit of a unit of weight at x₀ itself."""
 
@@ -94,7 +93,17 @@ class LocalFit:
             )
         for rows, columns, offsets, kernel in self.windows(x):
             kernel *= self.sites.weights[columns]
-            yield Block(rows, columns, *_solve(kernel, offsets, self.degree, derivative, axis))
+            matrix, influence = _solve(kernel, offsets, self.degree, derivative, axis)
+            period = self.sites.period
+            if period is not None and np.abs(offsets[0][:, [0, -1]]).max() > 0.99 * period:
+                laps = offsets[0] / period  # So wide a window meets its own node again.
+                again = (np.abs(laps - laps.round()) < 1e-13) & (np.abs(laps) > 0.5)
+                influence += (matrix * again) @ (1 / self.sites.weights[columns])
+            yield Block(rows, columns, matrix, influence)
+
+    def products(self, x: Floats, derivative: int = 0, axis: int = 0) -> Iterator[Block]:
+        """Like `blocks`, but a matrix may be anything that can multiply a response."""
+        return self.blocks(x, derivative, axis)
 
     def smooth(self, blocks: Iterable[Block], size: int, response: Floats) -> Floats:
         """The fit at the `size` points that the `blocks` were made for."""
@@ -111,20 +120,31 @@ class LocalFit:
             np.add.at(whole, (rows[:, None], self.sites.node[columns]), matrix)
         return whole
 
+    def radii(self, x: Floats) -> Floats:
+        kernel, period = KERNELS[self.kernel], self.sites.period
+        # A node on a window's edge is to be on the same side of it whatever the rounding.
+        nudge = 1 + 1e-10 if kernel.outer == 0 else 1 - 1e-10
+        farthest = 1e100 if period is None else LAPS * period / kernel.reach
+        return np.clip(self.radius(x) * nudge, 1e-200, farthest)
+
+    def widths(self, x: Floats) -> Floats:
+        """The distance over which the fit can change."""
+        return self.radii(x) * KERNELS[self.kernel].width
+
+    def extents(self, x: Floats, radii: Floats) -> tuple[Indices, Indices]:
+        """For one predictor, the first site in each window and the first beyond it."""
+        points, reach = self.sites.points, radii * KERNELS[self.kernel].reach
+        return np.searchsorted(points, x - reach, "right"), np.searchsorted(points, x + reach)
+
     def windows(self, x: Floats) -> Iterator[Window]:
         if not len(x):
             return iter(())
-        kernel = KERNELS[self.kernel]
-        # A node on a window's edge is to be on the same side of it whatever the rounding.
-        nudge = 1 + 1e-10 if kernel.outer == 0 else 1 - 1e-10
-        radii = np.clip(self.radius(x) * nudge, 1e-200, self.sites.farthest / kernel.reach)
-        return (self._on_a_line if x.ndim == 1 else self._in_space)(x, radii)
+        return (self._on_a_line if x.ndim == 1 else self._in_space)(x, self.radii(x))
 
     def _on_a_line(self, x: Floats, radii: Floats) -> Iterator[Window]:
         """A window too empty for a slope is replaced by interpolation between the nearest sites."""
         kernel, points = KERNELS[self.kernel], self.sites.points
-        first = np.searchsorted(points, x - radii * kernel.reach, side="right")
-        end = np.searchsorted(points, x + radii * kernel.reach, side="left")
+        first, end = self.extents(x, radii)
         starved = end - first <= min(self.degree, 1)
         order = np.argsort(x, kind="stable")
         if starved.any():
@@ -155,20 +175,20 @@ class LocalFit:
 
     def _in_space(self, x: Matrix, radii: Floats) -> Iterator[Window]:
         """An empty window is widened to twice the distance of the nearest site."""
-        from scipy.spatial import KDTree
-
-        kernel = KERNELS[self.kernel]
-        sites, centres = self.sites.points / self.sites.units, x / self.sites.units
-        nearest = KDTree(sites).query(centres)[0]
-        empty = nearest >= radii * kernel.reach * (1 - 1e-12)
-        radii = np.where(empty, 2 * nearest / kernel.reach, radii)
-        size = int(np.clip(4 * _BLOCK_ENTRIES // len(sites), 8, 256))
-        for rows in _leaves(KDTree(centres, leafsize=size).tree, size):
-            apart = distances(centres[rows], sites)
-            columns = np.flatnonzero((apart <= radii[rows, None] * kernel.reach).any(axis=0))
-            offsets = [self.sites.points[columns, k] - x[rows, k, None] for k in range(x.shape[1])]
-            scaled = apart.take(columns, axis=1) / radii[rows, None]
-            yield Window(rows, columns, offsets, kernel.profile(scaled))
+        kernel, points = KERNELS[self.kernel], self.sites.points
+        sites, centres = points / self.sites.units, x / self.sites.units
+        for group in clusters(centres):
+            apart = distances(centres[group], sites)
+            nearest, reach = apart.min(axis=1), radii[group] * kernel.reach
+            reach = np.where(nearest < reach * (1 - 1e-12), reach, 2 * nearest)
+            inside = apart < reach[:, None]
+            size = 1 + 2 * _BLOCK_ENTRIES // np.count_nonzero(inside[0])
+            for start in range(0, len(group), size):
+                part = slice(start, start + size)
+                rows, columns = group[part], np.flatnonzero(inside[part].any(axis=0))
+                offsets = [points[columns, k] - x[rows, k, None] for k in range(x.shape[1])]
+                scaled = apart[part].take(columns, axis=1) * (kernel.reach / reach[part, None])
+                yield Window(rows, columns, offsets, kernel.profile(scaled))
 
 
 def _runs(rows: Indices, first: Indices, end: Indices) -> Iterator[Indices]:
@@ -180,14 +200,6 @@ def _runs(rows: Indices, first: Indices, end: Indices) -> Iterator[Indices]:
         count = max(np.searchsorted(widths * np.arange(1, len(widths) + 1), _BLOCK_ENTRIES), 4)
         yield rows[start : start + count]
         start += int(count)
-
-
-def _leaves(tree: Any, size: int) -> Iterator[Indices]:
-    if hasattr(tree, "idx"):
-        yield from np.array_split(tree.idx, -(-len(tree.idx) // size))
-    else:
-        yield from _leaves(tree.less, size)
-        yield from _leaves(tree.greater, size)
 
 
 @cache

@@ -1,33 +1,45 @@
-"""What loess and kernel regression share: options, the operator and the search for smoothness."""
+"""What loess and kernel regression share: their options and the search for smoothness."""
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats
 from gamkit.errors import GamError, unknown
+from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.base import NodeSmoother, require_number
-from gamkit.smoothers.curves import NodeCurve
-from gamkit.smoothers.local import Block, LocalFit, Sites
-from gamkit.smoothers.local_curves import LocalCurve, TabulatedCurve
-from gamkit.smoothers.neighbourhoods import Radius
+from gamkit.smoothers.lattice import Lattice
+from gamkit.smoothers.local import LocalFit, Sites
+from gamkit.smoothers.local_operator import LatticeOperator, LocalOperator
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
-from gamkit.smoothers.tuner import Tuner
+from gamkit.smoothers.tuner import COST_PER_DF, Tuner
+
+RUNG_RATIO = 0.7
+"""Between the widths of windows on neighbouring rungs."""
 
 _CRITERIA = ("aic", "cv", "gcv")
-_MOST_NODES_TO_KEEP = 3000
+_MOST_EXACT = 20_000
+_GRIDS = {1: (200, 4000), 2: (32, 20_000), 3: (11, 40_000)}
+"""By the number of predictors: the first grid's nodes per axis, and the most nodes in all."""
+_VERTICES_PER_RADIUS = {1: 10.0, 2: 7.0, 3: 4.0}
+_MOST_WEIGHTS_KEPT = 2**25
+_HOPELESS = 30
+"""A score this far above the best ends the search for rougher fits."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class LocalSmoother(NodeSmoother):
+    """The options of any local polynomial fit."""
+
     degree: int = 1
+    normalize: bool = True
     period: float | None = None
     criterion: str | None = None
 
@@ -37,72 +49,136 @@ class LocalSmoother(NodeSmoother):
         super().__post_init__()
         require_number("degree", self.degree, at_least=0, at_most=3, whole=True)
         require_number("period", self.period, above=0)
+        require_flag("normalize", self.normalize)
         if self.criterion is not None and self.criterion not in _CRITERIA:
             raise GamError(unknown("criterion", self.criterion, _CRITERIA))
         if self.criterion is not None and not self.automatic:
-            raise GamError(f"criterion chooses the smoothness, so leave out df and {self.parameter}.")
+            raise GamError(f"criterion chooses {self.parameter}, so leave out that and df.")
 
     def reproduces(self, nodes: Nodes) -> int:
         return int(self.degree > 0 and self.period is None)
 
     def resolution(self, n_predictors: int) -> Resolution:
-        if n_predictors == 1:
-            return Resolution(most_exact=20_000)
-        if self.period is not None:
+        if self.period is not None and n_predictors > 1:
             raise GamError(f"period= is for one predictor, not {n_predictors}.")
-        return Resolution(per_axis=40 if n_predictors == 2 else 12, most_exact=20_000)
+        return Resolution("grid", *_GRIDS[n_predictors], most_exact=_MOST_EXACT)
+
+
+def require_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise GamError(f"{name} must be True or False, not {value!r}.")
 
 
 class LocalTuner(Tuner):
-    def __init__(
-        self, smoother: LocalSmoother, nodes: Nodes, weights: Floats, kernel: str, units: Floats
-    ) -> None:
+    """Scores each rung from a sketch: the fit at a few points per window, interpolated."""
+
+    def __init__(self, smoother: LocalSmoother, nodes: Nodes, weights: Floats) -> None:
         super().__init__(nodes, weights)
-        self.smoother, self.kernel = smoother, kernel
+        self.degree, self.criterion = int(smoother.degree), smoother.criterion
+        units = np.ones(nodes.n_predictors)
+        if smoother.normalize and nodes.n_predictors > 1:
+            units = np.array([_trimmed_deviation(each) for each in nodes.histograms])
         self.sites = Sites.of(nodes.points, weights, units, smoother.period)
+        self._sketches: dict[int, Operator] = {}
 
     @abstractmethod
-    def radius(self, smoothness: Any) -> Radius:
-        """The neighbourhoods for a value of the smoother's own option."""
+    def fit_for(self, smoothness: Any) -> LocalFit:
+        """The fit for a value of the smoother's own option."""
+
+    @property
+    @abstractmethod
+    def first_rung(self) -> int:
+        """Where on the ladder the search begins."""
 
     def at(self, smoothness: Any) -> LocalOperator:
-        fit = LocalFit(self.sites, self.radius(smoothness), self.kernel, int(self.smoother.degree))
-        return LocalOperator(self, fit, smoothness)
+        fit = self.fit_for(smoothness)
+        whole = LocalOperator(self.nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT)
+        if self.nodes.exact or self.nodes.n_predictors == 1:
+            return whole
+        return LatticeOperator(whole, self._lattice(fit, 1.0))
 
+    def rung(self, position: int) -> Operator:
+        """Only a short ladder's worth of weights is worth keeping."""
+        if len(self.nodes) > 1000 and position not in self._rungs:
+            self._rungs = dict(list(self._rungs.items())[-2:])
+        return super().rung(position)
 
-class LocalOperator(Operator):
-    def __init__(self, tuner: LocalTuner, fit: LocalFit, smoothness: Any) -> None:
-        super().__init__(tuner.nodes, tuner.weights, smoothness)
-        self.fit, self._period = fit, tuner.smoother.period
+    def scores(self, response: Floats, scale: float) -> Floats:
+        """Search both ways from `first_rung`, for as long as a better score is in reach."""
+        scores = np.full(len(self.ladder), np.inf)
+        start = min(self.first_rung, len(scores) - 1)
+        for position in range(start, -1, -1):
+            scores[position], df = self._score(position, response, scale)
+            if scores[position] - COST_PER_DF * df > scores.min():
+                break  # Smoother fits can save no more than the cost of these df.
+        n_nodes = np.count_nonzero(self.weights)
+        for position in range(start + 1, len(scores)):
+            best = scores.min()
+            all_noise = self.criterion in ("cv", "gcv") or best < 1.5 * n_nodes + 2 * _HOPELESS
+            if all_noise and scores[position - 1] > best + _HOPELESS:
+                break
+            scores[position], df = self._score(position, response, scale)
+            if df > n_nodes - 1.001:
+                break
+        return scores
+
+    def _score(self, position: int, response: Floats, scale: float) -> tuple[float, float]:
+        operator = self._sketch(position)
+        squares = self.weights * (response - operator.apply(response)) ** 2 / scale
+        if self.criterion not in ("cv", "gcv"):
+            return squares.sum() + COST_PER_DF * operator.df, operator.df
+        counts, n_rows = self.nodes.counts, self.nodes.n_rows
+        squares += np.maximum(counts - 1, 0)  # What the rows of one node add, on average.
+        leverage = self.weights * operator.influence / np.maximum(counts, 1)
+        if self.criterion == "gcv":
+            leverage = np.array((operator.df + 1) / n_rows)
+        # A row that is interpolated says nothing of how well it would be predicted.
+        if leverage.max() > 1 - 1e-9:
+            return 1e100 * (position + 1), operator.df
+        return n_rows * math.log(np.sum(squares / (1 - leverage) ** 2) + 1e-200), operator.df
+
+    def _sketch(self, position: int) -> Operator:
+        if position not in self._sketches:
+            smoothness, nodes = self.ladder[position], self.nodes
+            fit = self.fit_for(smoothness)
+            sketch = LocalOperator(nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT // 8)
+            in_full = nodes.exact and (len(nodes) <= 150 or self.criterion == "cv")
+            if nodes.axes is not None and not in_full:
+                sketch = LatticeOperator(sketch, self._lattice(fit, 0.5))
+            self._sketches[position] = sketch
+        return self._sketches[position]
+
+    def _lattice(self, fit: LocalFit, density: float) -> Lattice:
+        per_radius = density * _VERTICES_PER_RADIUS[self.nodes.n_predictors]
+        per_radius *= 1.0 if self.degree < 2 else 1.3
+        axes, spacings = [], []
+        for k, probes in enumerate(self._probes):
+            axes.append(probes.reshape(len(probes), -1)[:, k])
+            spacings.append(fit.widths(probes) * self.sites.units[k] / per_radius)
+        return Lattice.spaced(axes, spacings, fewest=max(round(1.5 * per_radius), 4))
 
     @cached_property
-    def _kept_blocks(self) -> list[Block]:
-        return list(self.fit.blocks(self.nodes.points))
+    def _probes(self) -> list[Floats]:
+        """For each axis, the fullest node at each of its values that has rows."""
+        assert self.nodes.axes is not None
+        place = np.arange(len(self.nodes)).reshape([len(axis) for axis in self.nodes.axes])
+        probes = []
+        for k, size in enumerate(place.shape):
+            slabs = np.moveaxis(place, k, 0).reshape(size, -1)
+            fullest = slabs[np.arange(size), self.nodes.counts[slabs].round(6).argmax(axis=1)]
+            probes.append(self.nodes.points[fullest[self.nodes.counts[fullest] > 0]])
+        return probes
 
-    def _blocks(self) -> Iterable[Block]:
-        small = len(self.nodes) <= _MOST_NODES_TO_KEEP
-        return self._kept_blocks if small else self.fit.blocks(self.nodes.points)
 
-    @cached_property
-    def influence(self) -> Floats:
-        influence = np.empty(len(self.nodes))
-        for block in self._blocks():
-            influence[block.rows] = block.influence
-        return influence
+def _trimmed_deviation(histogram: Histogram) -> float:
+    """The standard deviation without a tenth of the rows at each end, as R's loess has it.
 
-    def apply(self, response: Floats) -> Floats:
-        return self.fit.smooth(self._blocks(), len(self.nodes), response)
-
-    def curve(self, response: Floats) -> NodeCurve:
-        if self.nodes.exact or self.nodes.n_predictors > 1:
-            return LocalCurve(self.fit, response.copy())
-        ends = [] if self._period is None else [0, self._period]
-        return TabulatedCurve(self.fit, response.copy(), np.union1d(self.nodes.points, ends))
-
-    def kernel(self, x: Floats, derivative: int = 0) -> Matrix:
-        return self.fit.by_node((block[:3] for block in self.fit.blocks(x, derivative)), len(x))
-
-    def neighbourhood(self, x: Floats) -> Matrix:
-        """K/K(0) for each node that has weight, in the window at each x: shape (q, m)."""
-        parts = ((each.rows, each.columns, each.kernel) for each in self.fit.windows(x))
-        return self.fit.by_node(parts, len(x))
+    If what is left is all one value, nothing is trimmed.
+    """
+    through = np.cumsum(histogram.counts)
+    trimmed = math.ceil(0.1 * round(through[-1]))
+    counts = np.diff(np.clip(np.append(0, through), trimmed, through[-1] - trimmed))
+    if np.count_nonzero(counts > 1e-6) < 2:
+        counts = histogram.counts
+    deviations = histogram.values - np.average(histogram.values, weights=counts)
+    return math.sqrt(counts @ deviations**2 / max(counts.sum() - 1, 1))

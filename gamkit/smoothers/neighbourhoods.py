@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Indices, Mask, Matrix
 from gamkit.errors import GamError
 from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.nodes import Nodes
 
 _SAMPLED_RUNS = 1000
+_CLUSTER_SIZE = 32
+_MOST_STEPS = 30
 
 
 class Radius(ABC):
@@ -43,9 +44,25 @@ class Bandwidth(Radius):
         return widths
 
 
-def neighbours(span: float, n_rows: int) -> int:
-    """The rows in a window. The guard keeps 100 × 0.29 from rounding down to 28."""
-    return max(math.floor(n_rows * min(span, 1) + 1e-5), 1)
+@dataclass(frozen=True)
+class Stretched(Radius):
+    radius: Radius
+    factor: float
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.factor * self.radius(x)
+
+
+@dataclass(frozen=True)
+class Between(Radius):
+    """A `share` of the way from one radius to another."""
+
+    inner: Radius
+    outer: Radius
+    share: float
+
+    def __call__(self, x: Floats) -> Floats:
+        return (1 - self.share) * self.inner(x) + self.share * self.outer(x)
 
 
 @dataclass(frozen=True)
@@ -60,17 +77,16 @@ class NearestRun(Radius):
     right: Floats
     sampled: bool
     """Whether the runs are only a sample, to be interpolated."""
-    stretch: float
 
     def __call__(self, x: Floats) -> Floats:
         centres = (self.left + self.right) / 2
         if self.sampled:
             left, right = np.interp(x, centres, self.left), np.interp(x, centres, self.right)
-            return self.stretch * np.maximum(x - left, right - x)
+            return np.maximum(x - left, right - x)
         after = np.searchsorted(centres, x)
         runs = np.clip([after - 1, after], 0, len(centres) - 1)
         farther = np.maximum(x - self.left[runs], self.right[runs] - x)
-        return np.asarray(self.stretch * farther.min(axis=0))
+        return np.asarray(farther.min(axis=0))
 
 
 @dataclass(frozen=True)
@@ -81,7 +97,6 @@ class RankedRows:
     values: Floats
     complete: bool
     """Whether each value is listed, with its last rank. If not, the rest lie evenly between."""
-    n_rows: int
 
     @classmethod
     def of(cls, nodes: Nodes, period: float | None) -> RankedRows:
@@ -90,30 +105,30 @@ class RankedRows:
         if nodes.exact:
             ranks, values = np.cumsum(nodes.counts[occupied]).round(), nodes.points[occupied]
             complete = True
-        elif round(histogram.counts.sum()) != nodes.n_rows:  # These rows are one level's.
-            (ranks, values), complete = _ranks_from_nodes(nodes), False
         elif histogram.complete:
             ranks, values, complete = np.cumsum(histogram.counts), histogram.values, True
-        else:
+        elif len(histogram.values) > len(nodes):
             (ranks, values), complete = _ranks_from_bins(histogram), False
+        else:
+            (ranks, values), complete = _ranks_from_nodes(nodes), False
         if period is not None:
             laps = np.arange(3)[:, None]
             ranks = (ranks + laps * nodes.n_rows).ravel()
             values = (values + (laps - 1) * period).ravel()
-        return cls(ranks, values, complete, nodes.n_rows)
+        return cls(ranks, values, complete)
 
-    def radius(self, span: float) -> NearestRun:
-        further, stretch = neighbours(span, self.n_rows) - 1, math.sqrt(max(span, 1))
+    def nearest(self, count: int) -> Radius:
+        further = count - 1
         last_start = round(self.ranks[-1]) - further
         if not self.complete:
             starts = np.linspace(1, last_start, _SAMPLED_RUNS)
             left, right = np.interp([starts, starts + further], self.ranks, self.values)
-            return NearestRun(left, right, True, stretch)
+            return NearestRun(left, right, True)
         if self.ranks[-1] == len(self.ranks):  # No ties.
-            return NearestRun(self.values[:last_start], self.values[further:], False, stretch)
+            return NearestRun(self.values[:last_start], self.values[further:], False)
         starts = np.concatenate([[1], self.ranks[: np.searchsorted(self.ranks, last_start)] + 1])
         right = self.values[np.searchsorted(self.ranks, starts + further)]
-        return NearestRun(self.values[: len(right)], right, False, stretch)
+        return NearestRun(self.values[: len(right)], right, False)
 
 
 def _ranks_from_bins(histogram: Histogram) -> tuple[Floats, Floats]:
@@ -131,13 +146,44 @@ def _ranks_from_bins(histogram: Histogram) -> tuple[Floats, Floats]:
 def _ranks_from_nodes(nodes: Nodes) -> tuple[Floats, Floats]:
     """Spread each node's rows half way to its neighbours, unless they lie on the node."""
     x, counts = nodes.points, nodes.counts
-    shared = counts % 1 != 0
-    half = np.diff(x) / 2 * (shared[:-1] & shared[1:])
+    half = np.diff(x) / 2 * _has_rows_inside(counts)
     values = np.column_stack([x - np.append(0, half), x + np.append(half, 0)])
     through = np.cumsum(counts)
     ranks = np.column_stack([through - counts, through]) + 0.5
     ranks = np.maximum.accumulate(np.clip(ranks[counts > 0].ravel(), 1, nodes.n_rows))
     return ranks, values[counts > 0].ravel()
+
+
+def cell_widths(nodes: Nodes) -> list[Floats]:
+    """For each axis of a product grid, how far from each node its rows lie: 0 if all are on it."""
+    assert nodes.axes is not None
+    counts = nodes.counts.reshape([len(axis) for axis in nodes.axes])
+    widths = []
+    for k, axis in enumerate(nodes.axes):
+        marginal = np.moveaxis(counts, k, 0).reshape(len(axis), -1).sum(axis=1)
+        gaps = np.diff(axis) * _has_rows_inside(marginal)
+        left, right = np.append(0, gaps), np.append(gaps, 0)
+        widths.append(np.where(left * right > 0, np.sqrt(left * right), left + right))
+    return widths
+
+
+def _has_rows_inside(counts: Floats) -> Mask:
+    """For each cell between nodes. A row inside one gives a share of itself to both ends."""
+    shared = np.abs(counts - counts.round()) > 1e-7
+    return np.asarray(shared[:-1] & shared[1:])
+
+
+def clusters(x: Matrix) -> Iterator[Indices]:
+    """The points, in small groups that lie close together."""
+    from scipy.spatial import KDTree
+
+    waiting = [KDTree(x, leafsize=_CLUSTER_SIZE).tree]
+    while waiting:
+        branch = waiting.pop()
+        if hasattr(branch, "idx"):
+            yield from np.array_split(branch.idx, -(-len(branch.idx) // _CLUSTER_SIZE))
+        else:
+            waiting += [branch.less, branch.greater]
 
 
 def distances(x: Matrix, sites: Matrix) -> Matrix:
@@ -147,21 +193,86 @@ def distances(x: Matrix, sites: Matrix) -> Matrix:
 
 
 @dataclass(frozen=True)
-class NearestInSpace(Radius):
-    """The distance to the k-th nearest row, for several predictors."""
+class RowsInSpace:
+    """The nodes of several predictors that have rows, in the `units` of distance."""
 
     points: Matrix
     counts: Floats
+    cells: Matrix | None
+    """On a grid, the sides of the cell round each node over which its rows are spread."""
     units: Floats
-    span: float
+
+    @classmethod
+    def of(cls, nodes: Nodes, units: Floats) -> RowsInSpace:
+        occupied, cells = nodes.counts > 0, None
+        if not nodes.exact:
+            sides = np.meshgrid(*cell_widths(nodes), indexing="ij")
+            cells = np.column_stack([side.ravel()[occupied] for side in sides]) / units
+        return cls(nodes.points[occupied] / units, nodes.counts[occupied], cells, units)
+
+    def nearest(self, count: int) -> Radius:
+        return NearestInSpace(self, count)
+
+
+@dataclass(frozen=True)
+class NearestInSpace(Radius):
+    """The distance to the `count`-th nearest row, for several predictors."""
+
+    rows: RowsInSpace
+    count: int
 
     def __call__(self, x: Matrix) -> Floats:
-        wanted = neighbours(self.span, round(self.counts.sum())) - 1e-6
-        radii = []
-        for block in np.array_split(x, 1 + len(x) * len(self.points) // 2**16):
-            apart = distances(block / self.units, self.points / self.units)
-            order = np.argsort(apart, axis=1)
-            last = (np.cumsum(self.counts[order], axis=1) < wanted).sum(axis=1)
-            each = np.arange(len(block))
-            radii.append(apart[each, order[each, last]])
-        return np.concatenate(radii) * math.sqrt(max(self.span, 1))
+        x = x / self.rows.units
+        radii = np.empty(len(x))
+        for group in clusters(x):
+            radii[group] = self._of_cluster(x[group])
+        return radii
+
+    def _of_cluster(self, x: Matrix) -> Floats:
+        """Only the nodes near the rim of the cluster's central window have to be sorted."""
+        points, counts, cells = self.rows.points, self.rows.counts, self.rows.cells
+        if self.count > counts.sum() - 0.5:
+            return np.asarray(distances(x, points).max(axis=1))
+        centre = x.mean(axis=0, keepdims=True)
+        apart = distances(centre, points)
+        excess = apart[0] - _reach_of_count(apart, counts, self.count)[0]
+        margin = 2 * distances(centre, x).max() + 1e-9 * apart.max()
+        if cells is not None:
+            largest = cells.max(axis=1)
+            margin = margin + (largest + largest[np.abs(excess) <= margin + largest].max()) / 2
+        rim, wanted = np.abs(excess) <= margin, self.count - counts[excess < -margin].sum()
+        apart = distances(x, points[rim])
+        if cells is None:
+            return _reach_of_count(apart, counts[rim], wanted)
+        across = sum(
+            ((points[rim, k] - x[:, k, None]) * cells[rim, k]) ** 2 for k in range(x.shape[1])
+        )
+        depths = np.sqrt(across) / (apart + 1e-300) + 1e-6 * apart + 1e-6 * largest[rim].max()
+        return _reach_of_spread_count(apart, depths + 1e-100, counts[rim], wanted)
+
+
+def _reach_of_count(apart: Matrix, counts: Floats, wanted: float) -> Floats:
+    """In each row of distances, the least that takes in the `wanted` count."""
+    order = np.argsort(apart, axis=1)
+    last = (np.cumsum(counts[order[:, :-1]], axis=1) < wanted - 1e-6).sum(axis=1)
+    each = np.arange(len(apart))
+    return np.asarray(apart[each, order[each, last]])
+
+
+def _reach_of_spread_count(apart: Matrix, depths: Matrix, counts: Floats, wanted: float) -> Floats:
+    """The same, when each node's rows are spread evenly through a range of distances."""
+    low, high = np.zeros(len(apart)), (apart + depths).max(axis=1)
+    radii, density = _reach_of_count(apart, counts, wanted), counts / depths
+    starts = apart - depths / 2
+    for _ in range(_MOST_STEPS):  # Newton's method, kept within a bracket.
+        covered = np.clip(radii[:, None] - starts, 0, depths)
+        excess = np.vecdot(covered, density) - (wanted - 0.5)
+        unsettled = np.abs(excess) > 1e-6 * wanted + 1e-3
+        if not unsettled.any():
+            break
+        low, high = np.where(excess < 0, radii, low), np.where(excess < 0, high, radii)
+        slope = np.vecdot((covered > 0) & (covered < depths), density)
+        newton = radii - excess / (slope + 1e-200)
+        inside = (low < newton) & (newton < high)
+        radii = np.where(unsettled, np.where(inside, newton, (low + high) / 2), radii)
+    return radii

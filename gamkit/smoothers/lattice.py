@@ -1,0 +1,90 @@
+"""Cubic interpolation from a product of vertices, so that a local fit need not visit every node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gamkit.arrays import Floats, Indices, Matrix
+from gamkit.grid.grids import Axis, ProductGrid, locate
+
+_CHUNK = 2**13
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Values are in the order of `points`, with shape (vertices,) or (vertices, K)."""
+
+    axes: tuple[Floats, ...]
+
+    @classmethod
+    def spaced(cls, axes: Sequence[Floats], spacings: Sequence[Floats], fewest: int) -> Lattice:
+        """Some of each axis's points: about `spacings` apart, and `fewest` if there are as many."""
+        kept = []
+        for axis, spacing in zip(axes, spacings, strict=True):
+            steps = np.minimum(np.diff(axis) / np.minimum(spacing[1:], spacing[:-1]), 1.0)
+            along = np.append(0, np.cumsum(steps + (fewest - 1) / max(len(steps), 1) / 2))
+            count = max(math.ceil(along[-1] - 1e-6) + 1, fewest)
+            position = np.interp(np.linspace(0, along[-1], count), along, np.arange(len(axis)))
+            # The odd offset keeps rounding from deciding between two points of an even axis.
+            kept.append(axis[np.unique((position + 0.4871).astype(int))])
+        return cls(tuple(kept))
+
+    @property
+    def points(self) -> Floats:
+        return ProductGrid(tuple(Axis(axis, exact=False) for axis in self.axes)).points
+
+    def on_axes(self, axes: Sequence[Floats]) -> Resampling:
+        """The interpolation to every combination of the points on `axes`."""
+        return Resampling([_stencil(own, x) for own, x in zip(self.axes, axes, strict=True)], self)
+
+    def at(self, x: Matrix, values: Floats) -> Floats:
+        """The interpolant at scattered points."""
+        result = np.empty((len(x), *values.shape[1:]))
+        for start in range(0, len(x), _CHUNK):
+            result[start : start + _CHUNK] = self.matrix(x[start : start + _CHUNK]) @ values
+        return result
+
+    def matrix(self, x: Matrix) -> Any:
+        from scipy.sparse import csr_array
+
+        index, weights = _stencil(self.axes[0], x[:, 0])
+        for axis, column in zip(self.axes[1:], x.T[1:], strict=True):
+            own_index, own_weights = _stencil(axis, column)
+            index = (index[:, None] * len(axis) + own_index).reshape(-1, len(x))
+            weights = (weights[:, None] * own_weights).reshape(-1, len(x))
+        starts = np.arange(len(x) + 1) * len(index)
+        shape = len(x), math.prod(map(len, self.axes))
+        return csr_array((weights.T.ravel(), index.T.ravel(), starts), shape=shape)
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """Interpolates along one axis after another."""
+
+    stencils: list[tuple[Indices, Matrix]]
+    lattice: Lattice
+
+    def __call__(self, values: Floats) -> Floats:
+        table, done = values, 1
+        for axis, (index, weights) in zip(self.lattice.axes, self.stencils, strict=True):
+            nearby = table.reshape(done, len(axis), -1).take(index, axis=1)
+            table, done = np.einsum("asnk,sn->ank", nearby, weights), done * index.shape[1]
+        return table.reshape(done, *values.shape[1:])
+
+
+def _stencil(vertices: Floats, x: Floats) -> tuple[Indices, Matrix]:
+    """The four vertices around each x and their Lagrange weights, both of shape (4, len(x))."""
+    size = min(len(vertices), 4)
+    cell = locate(x, vertices, fractions=False)[0].astype(np.intp)
+    index = np.clip(cell - 1, 0, len(vertices) - size) + np.arange(size)[:, None]
+    at = vertices[index]
+    weights = np.ones(index.shape)
+    for shift in range(1, size):
+        other = at[np.arange(size) - shift]
+        weights *= (x - other) / (at - other)
+    return index, weights
