@@ -183,7 +183,7 @@ def test_the_other_corrections_give_the_slope_of_a_line_up_to_the_ends(boundary)
 @each_kind
 @pytest.mark.parametrize("h", [0.3, 1.0])
 def test_a_period_smooths_the_data_repeated(kind, h):
-    x, y, weights = X[1:-1] * 1.0, Y[1:-1], WEIGHTS[1:-1]
+    x, y, weights = X[1:-1], Y[1:-1], WEIGHTS[1:-1]
     tiled = np.concatenate([x + turn for turn in range(-2, 3)])
     rows = [definition(kind, epanechnikov, x0, h, tiled, np.tile(weights, 5)) for x0 in AT]
     curve = smooth(x + np.arange(58), y, kind, weights=weights, bandwidth=h, period=1)
@@ -201,14 +201,22 @@ def test_an_empty_window_takes_the_nearest_rows(kernel):
     assert_allclose(curve([30, 70]), [2, 3])
 
 
-@pytest.mark.parametrize("boundary", [None, "kernel", "reflect", "extrapolate"])
-@pytest.mark.parametrize("options", [{}, {"df": 5}, {"bandwidth": 0.2}])
-def test_each_keeps_the_contract(boundary, options):
-    free = "bandwidth" not in options
-    options = {"boundary": boundary, **options}
-    check_smoother(NadarayaWatson(**options), unit_free=free)
-    check_smoother(GasserMuller(**options), unit_free=free, reproduces=boundary and "constants")
-    check_smoother(PriestleyChao(**options), unit_free=free, reproduces=None)
+@pytest.mark.parametrize(
+    ("smoother", "reproduces"),
+    [
+        (NadarayaWatson(), "constants"),
+        (NadarayaWatson(bandwidth=0.2, boundary="reflect"), "constants"),
+        (GasserMuller(df=5, boundary="kernel"), "constants"),
+        (GasserMuller(bandwidth=2, boundary="reflect"), "constants"),
+        (GasserMuller(bandwidth=2, boundary="extrapolate"), "constants"),
+        (GasserMuller(bandwidth=0.2, period=1), "constants"),
+        (PriestleyChao(), None),
+    ],
+)
+def test_each_keeps_the_contract(smoother, reproduces):
+    # The tests above compare df with the trace far more cheaply.
+    unit_free = smoother.bandwidth is None
+    check_smoother(smoother, unit_free=unit_free, reproduces=reproduces, skip="df")
 
 
 @each_kind

@@ -60,8 +60,10 @@ def test_shifted_and_outlying_x_cost_no_accuracy(kind, neighbors, shift):
 @each_rule
 @pytest.mark.parametrize("options", [{}, {"span": 0.3}, {"k": 1}, {"df": 4}])
 def test_both_keep_the_contract(neighbors, options):
-    check_smoother(RunningMean(neighbors=neighbors, **options), unit_free=True)
-    check_smoother(RunningLine(neighbors=neighbors, **options), unit_free=True, reproduces="lines")
+    # The test of the definition compares df with the trace far more cheaply.
+    for kind, reproduces in ((RunningMean, "constants"), (RunningLine, "lines")):
+        smoother = kind(neighbors=neighbors, **options)
+        check_smoother(smoother, unit_free=True, reproduces=reproduces, skip="df")
 
 
 @pytest.mark.parametrize(("neighbors", "k"), [("symmetric", 14), ("nearest", 29)])
