@@ -40,7 +40,11 @@ def with_room_to_turn(breaks: Floats, n_pieces: int) -> Floats:
     """More breaks inside the gaps of the data, where a constrained curve may have to level off."""
     parts = int(np.clip(n_pieces // (len(breaks) - 1), 1, 8))
     steps = np.arange(parts * (len(breaks) - 1) + 1) / parts
-    breaks = np.interp(steps, np.arange(len(breaks)), breaks)
+    return graded(np.interp(steps, np.arange(len(breaks)), breaks))
+
+
+def graded(breaks: Floats) -> Floats:
+    """Add breaks at growing distances wherever a piece is far wider than its neighbour."""
     gaps = np.diff(breaks)
     added = [breaks]
     for reach in 4.0 ** np.arange(1, 20):

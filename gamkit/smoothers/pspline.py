@@ -11,7 +11,7 @@ from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.base import require_number
 from gamkit.smoothers.basis_fit import SplineDesign
 from gamkit.smoothers.bsplines import SplineSpace
-from gamkit.smoothers.knots import MOST_KNOTS, resolving_breaks, within_cycle
+from gamkit.smoothers.knots import MOST_KNOTS, graded, resolving_breaks, within_cycle
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.penalised import PenalisedSmoother, PenalisedTuner
 from gamkit.smoothers.tuner import Tuner
@@ -26,7 +26,8 @@ class PSpline(PenalisedSmoother):
     """The spline Σ βⱼBⱼ that minimises Σ wᵢ(yᵢ − f(xᵢ))² + lam·Σ(βⱼ₊₁ − 2βⱼ + βⱼ₋₁)².
 
     The knots are evenly spaced, unless that would crowd five times its share of the rows into one
-    piece. They then follow the data, and the differences are divided ones.
+    piece. They then follow the data, with a few more in wide gaps, and the differences are
+    divided ones.
 
     Parameters
     ----------
@@ -70,9 +71,13 @@ class PSpline(PenalisedSmoother):
         breaks = np.linspace(low, high, n_pieces + 1)
         if _crowded(histogram, breaks):
             breaks = resolving_breaks(histogram, n_pieces)
-        if self.period:
-            return SplineSpace.periodic(within_cycle(breaks, self.period), degree, self.period)
-        return SplineSpace.extended(breaks, degree)
+        # Differences measure roughness only if neighbouring pieces are alike in width.
+        if not self.period:
+            return SplineSpace.extended(graded(breaks), degree)
+        breaks = within_cycle(breaks, self.period)
+        onward = graded(np.append(breaks, breaks[:2] + self.period))
+        breaks = np.sort(onward[onward < breaks[0] + self.period] % self.period)
+        return SplineSpace.periodic(breaks, degree, self.period)
 
 
 def _crowded(histogram: Histogram, breaks: Floats) -> bool:
