@@ -75,9 +75,10 @@ def _diagonal(ax: Axes, x: Floats) -> None:
 def _draw_quantiles(ax: Axes, residuals: Residuals) -> None:
     """With pointwise 95% limits for the order statistics of a normal sample."""
     count = len(residuals.values)
-    # Of many rows, ranks that crowd towards the tails, where every row counts.
-    lowest = np.unique(np.geomspace(1, (count + 1) / 2, _MOST_POINTS // 4).round().astype(int))
-    ranks = np.union1d(lowest, count + 1 - lowest)
+    # Of many rows, evenly spaced ranks, and more towards the tails, where every row counts.
+    tail = np.geomspace(1, count, 200)
+    spaced = np.concatenate([tail, count + 1 - tail, np.linspace(1, count, _MOST_POINTS)])
+    ranks = np.unique(spaced.round().astype(int))
     expected = ndtri((ranks - 0.5) / count)
     band = [ndtri(betaincinv(ranks, count + 1 - ranks, share)) for share in (0.025, 0.975)]
     ax.fill_between(expected, *band, color="0.88", linewidth=0)

@@ -114,7 +114,9 @@ class Table(SimpleTable):  # type: ignore[misc]
         lines = [begin, r"\toprule", *rows, r"\bottomrule", r"\end{tabular}"]
         if center:
             title = [_latex(line) + r" \\[0.5ex]" for line in self.title.split("\n")]
-            lines = [r"\begin{center}", *title, *lines, r"\end{center}"]
+            # In a box, a table that is wider than the text spreads into both margins.
+            lines = [r"\begin{center}", *title, r"\makebox[\linewidth]{\small", *lines, "}"]
+            lines.append(r"\end{center}")
         return "\n".join(lines)
 
     def as_csv(self) -> str:

@@ -122,6 +122,7 @@ class Painter:
             drawing.name_ticks(self.ax, [self._name(r, view.factors) for _, r in table.iterrows()])
             return name
         drawing.format_axis(self.ax.xaxis, ranks)
+        self.ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
         return f"{name}: rank among {count:,} levels"
 
     def _intervals(self, x: Floats, table: pd.DataFrame, limits: Limits, colour: Any) -> Any:

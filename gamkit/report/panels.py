@@ -148,7 +148,7 @@ class Tabulator:
             return []
         view, (first, second, *rest) = self.view, self.view.numeric
         sides = [
-            np.linspace(*cell[k].agg(["min", "max"]), _SURFACE_POINTS) for k in (first, second)
+            np.linspace(cell[k].min(), cell[k].max(), _SURFACE_POINTS) for k in (first, second)
         ]
         plane = pd.DataFrame(dict(zip((first, second), crossed(sides), strict=True)))
         samples = view.main.term.sample if isinstance(view.main, ParametricEffect) else marks

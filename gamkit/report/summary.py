@@ -19,7 +19,8 @@ _CURVE_NULLS = "the curve is constant", "the curve is a straight line"
 
 def summarise(fit: Estimates, model: FittedModel, alpha: float) -> Report:
     limits = fit.conf_int(alpha)
-    tables, notes = [_header(fit, model)], []
+    tables = [_header(fit, model)]
+    notes: list[str] = []
     if model.spec.column_names:
         columns = zip(fit.params, fit.bse, fit.pvalues, limits[0], limits[1], strict=True)
         tables.append(_parametric_table(model, columns, alpha))

@@ -109,14 +109,15 @@ class View(Effect):
         axis, sample = self.numeric[0], main.term.sample[self.numeric[0]]
         ranks = np.linspace(0, len(sample) - 1, _SEARCH_POINTS)
         axes = [np.arange(float(size)) for size in sizes]
-        axes[axis] = np.unique(np.interp(ranks, np.arange(len(sample)), sample))
+        evenly = np.linspace(sample[0], sample[-1], _SEARCH_POINTS)
+        axes[axis] = np.union1d(np.interp(ranks, np.arange(len(sample)), sample), evenly)
         points = crossed(axes)
         parts = [each for each in (main, *self.others) if isinstance(each, ParametricEffect)]
         design = np.hstack([each.term.matrix(self._values_for(each, points)) for each in parts])
         spread = np.ptp(design, axis=0) + 1e-300
         tree = KDTree(design / spread)
         # Under x², for one, points that are far apart have the same columns.
-        neighbours = points[axis][tree.query(design / spread, k=[1, 2])[1]]
+        neighbours = points[axis].take(tree.query(design / spread, k=2)[1], mode="clip")
         if np.mean(np.ptp(neighbours, axis=1) > 0.05 * np.ptp(sample)) > 0.05:
             return None
         columns = np.concatenate([each.term.columns for each in parts])

@@ -7,7 +7,7 @@ from matplotlib.collections import PathCollection
 
 import gamkit
 from gamkit import gam
-from gamkit.errors import GamError, GamWarning, SeparationWarning
+from gamkit.errors import AliasingWarning, GamError, GamWarning, SeparationWarning
 
 
 def scattered(ax):
@@ -51,6 +51,14 @@ def test_partial_residuals_of_a_lone_term_are_the_centred_data(data, term):
 def test_residuals_are_not_placed_by_guesswork(data):
     with pytest.warns(GamWarning, match="no partial residuals"):
         gam("y ~ I((x - 0.5)**2)", data).plot(residuals=True)
+
+
+def test_residuals_are_placed_on_a_predictor_with_few_values_or_one(data):
+    with pytest.warns(AliasingWarning):
+        fit = gam("y ~ few + one", data.assign(few=data.h % 2, one=3.0))
+    few, one = fit.plot(residuals=True).axes
+    np.testing.assert_allclose(scattered(few)[:, 0], data.h % 2)
+    np.testing.assert_allclose(scattered(one)[:, 0], 3)
 
 
 def test_residuals_are_thinned(data):
