@@ -256,7 +256,8 @@ class _KernelOperator(Operator):
     @cached_property
     def influence(self) -> Floats:
         own = np.maximum(np.cumsum(self.weights > 0) - 1, 0)
-        return _weights(self._design, self._at_nodes, own) / self.weights[self._used[own]]
+        leverages = _weights(self._design, self._at_nodes, own)
+        return np.asarray(leverages / self.weights[self._used[own]])
 
     def apply(self, response: Floats) -> Floats:
         return _estimates(self._design, self._at_nodes, response[self._used])

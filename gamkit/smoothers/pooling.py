@@ -1,4 +1,4 @@
-"""Choosing the smoothness on pooled nodes, for smoothers that have a node at each distinct value."""
+"""Choosing the smoothness on pooled nodes, for smoothers with a node at each distinct value."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import roots_legendre
 
-from gamkit import smooth
+from gamkit import gam, smooth
 from gamkit.errors import GamError
 from gamkit.smoothers import GasserMuller, NadarayaWatson, PriestleyChao
 from gamkit.testing import check_smoother
@@ -264,3 +264,16 @@ def test_nadaraya_watson_refuses_derivatives():
 def test_bad_options_are_named(options, message):
     with pytest.raises(GamError, match=message):
         smooth(X, Y, "gasser_muller", **options)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "bin", "running_mean", "running_line"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_two_correlated_terms_converge_near_the_truth(kind, family):
+    random = np.random.default_rng(3)
+    x = random.random(400)
+    z = (x + random.random(400)) / 2
+    truth = 1 + np.sin(6 * x) + z
+    y = random.poisson(np.exp(truth)) if family == "poisson" else random.normal(truth, 0.5)
+    fit = gam(f"y ~ s(x, kind='{kind}') + s(z, kind='{kind}')", {"x": x, "z": z, "y": y}, family)
+    assert fit.converged
+    assert np.std(fit.predict(which="linear") - truth) < np.std(truth) / 2
