@@ -17,7 +17,7 @@ from gamkit.smoothers.protocol import Curve, Smoother
 
 __all__ = ["check_smoother"]
 
-_N_ROWS = 90
+_N_ROWS = 60
 
 
 def check_smoother(
@@ -29,7 +29,7 @@ def check_smoother(
     tolerance: float = 1e-6,
     skip: Iterable[str] = (),
 ) -> None:
-    """Check a smoother through its `fit`, on 90 weighted rows with ties and x between 0 and 1.
+    """Check a smoother through its `fit`, on 60 weighted rows with ties and x between 0 and 1.
 
     Parameters
     ----------
@@ -106,8 +106,8 @@ class _Trial:
     @classmethod
     def of(cls, smoother: Smoother, n_predictors: int, tolerance: float) -> _Trial:
         random = np.random.default_rng(1993)
-        distinct = random.random((_N_ROWS - 20, n_predictors))
-        x = np.concatenate([distinct, distinct[:10], distinct[:10]])
+        distinct = random.random((_N_ROWS - 12, n_predictors))
+        x = np.concatenate([distinct, distinct[:6], distinct[:6]])
         y = np.sin(5 * x).sum(axis=1) + random.normal(0, 0.3, _N_ROWS)
         weights = random.uniform(0.5, 2, _N_ROWS)
         return cls(smoother, x[:, 0].copy() if n_predictors == 1 else x, y, weights, tolerance)

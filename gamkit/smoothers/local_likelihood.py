@@ -119,7 +119,7 @@ class LocalModels:
             raise GamError(
                 f"The {self._family.link_name} link does not suit a mean of {fallback:g}."
             )
-        return eta
+        return np.asarray(eta)
 
     def _is_valid(self, mean: Floats) -> Any:
         least = -np.inf if self._family.name == "gaussian" else 0

@@ -33,7 +33,7 @@ def pseudo_residuals(residuals: Floats, robustness: Floats) -> Floats:
     A robust fit varies as an ordinary fit to the pseudo-values, fit + pseudo-residual, would.
     """
     root = np.sqrt(robustness)  # 1 − u², and ψ′ = (1 − u²)(1 − 5u²).
-    return robustness * residuals / float(np.mean(root * (5 * root - 4)))
+    return np.asarray(robustness * residuals / np.mean(root * (5 * root - 4)))
 
 
 def pseudo_scale(residuals: Floats, robustness: Floats, weights: Floats, df_resid: float) -> float:

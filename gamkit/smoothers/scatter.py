@@ -60,7 +60,7 @@ class Scatter:
         return Scatter(tuple(wrapped(rows.x, smoother.cycle)), rows.y, rows.weights)
 
     def layout(self, smoother: NodeSmoother, exact: bool) -> Layout:
-        pieces = InMemory([[self[rows].x] for rows in chunks(len(self))])
+        pieces: Any = InMemory([[self[rows].x] for rows in chunks(len(self))])
         return lay_out([smoother], ["x"], pieces, [len(self.x)], len(self), exact)[0]
 
 

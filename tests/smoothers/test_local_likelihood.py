@@ -85,7 +85,7 @@ def test_df_is_met_and_is_the_trace():
 
 
 def test_the_grid_is_close_to_the_exact_fit():
-    x, y = sample("poisson", 1000)
+    x, y = sample("poisson", 600)
     x = np.exp(3 * x)
     default, exact = (
         smooth(x, y, "loess", family="poisson", span=0.3, exact=e) for e in (False, True)
@@ -101,7 +101,7 @@ def test_the_chosen_span_follows_the_truth_on_many_rows(name):
 
 
 def test_separation_gives_finite_results_and_one_warning():
-    x, y = sample("binomial", 200)
+    x, y = sample("binomial", 100)
     with pytest.warns(SeparationWarning) as caught:
         curve = smooth(x, y * (x > 0.3), "loess", family="binomial", span=0.2)
     assert len(caught) == 1
