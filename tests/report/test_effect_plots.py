@@ -95,7 +95,7 @@ def test_an_outlying_x_does_not_flatten_the_other_panels(data):
 
 def test_a_separated_level_does_not_flatten_the_panels(data):
     with pytest.warns(SeparationWarning):
-        fit = gam("event ~ x + g", data.assign(event=(data.y > 0) & (data.g != "a")), "binomial")
+        fit = gam("event ~ s(x) + g", data.assign(event=(data.y > 0) & (data.g != "c")), "binomial")
     curve, factor = fit.plot().axes
     assert np.ptp(curve.get_ylim()) < 15
     assert factor.get_ylim() == curve.get_ylim()
