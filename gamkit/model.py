@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from gamkit.engine.fit import fit_model, partitioned
+from gamkit.engine.fit import Fit, fit_model, partitioned
+from gamkit.engine.rows import Rows
 from gamkit.engine.scoring import Controls
 from gamkit.engine.terms import TermSpec
-from gamkit.errors import blaming
-from gamkit.families import make_family
-from gamkit.formula import Environment, SmoothTerm, capture_environment, learn
+from gamkit.errors import GamError, blaming
+from gamkit.families import Family, make_family
+from gamkit.formula import Environment, ModelSpec, SmoothTerm, capture_environment, learn
+from gamkit.grid.partitions import Partitions
 from gamkit.grid.threads import threads
+from gamkit.inference.fitted import Settled
 from gamkit.inference.outcome import describe, issue_warnings
 from gamkit.inference.workspace import Workspace
+from gamkit.partitioned import PartitionedResults, Source, is_dask_frame
+from gamkit.report.progress import Progress
 from gamkit.results import GAMResults
 from gamkit.smoothers.base import require_number
+from gamkit.smoothers.local_smoother import require_flag
 from gamkit.smoothers.registry import make_smoother
 
 
@@ -49,7 +58,8 @@ def gam(
     link : str or statsmodels link, optional
         By default identity, logit for the binomial families, and log for the rest.
     weights : str or array-like, optional
-        Prior weights, which divide the variance; for a binomial proportion, the trials.
+        Prior weights, which divide the variance; for a binomial proportion, the trials. With a
+        Dask frame, a column's name or a Dask Series.
     missing : {"warn", "drop", "raise"}
         What to do about incomplete rows.
     select : bool
@@ -61,7 +71,8 @@ def gam(
     max_iter : int
         The most scoring steps; backfitting may take five times as many sweeps in all.
     n_jobs : int, optional
-        The number of threads, by default one per core. The result does not depend on it.
+        The number of threads, by default one per core. The result does not depend on it. Not
+        for a Dask frame, whose scheduler decides.
     progress : bool or "auto"
         Whether to show a progress bar; "auto" does in a terminal or notebook after two seconds.
     eval_env : int
@@ -71,28 +82,76 @@ def gam(
     -------
     GAMResults
     """
-    require_number("tol", tol, above=0)
-    require_number("max_iter", max_iter, at_least=1, whole=True)
-    require_number("n_jobs", n_jobs, at_least=-1, whole=True)
+    _check_options(select, exact, tol, max_iter, n_jobs)
     distribution = make_family(family, link)
     environment = capture_environment(eval_env + 1) if isinstance(eval_env, int) else eval_env
-    spec, design = learn(
-        formula,
-        data,
-        environment=environment,
-        weights=weights,
-        missing=missing,
-        binomial=distribution.is_binomial,
-        response_range=distribution.response_range,
-    )
-    terms = [_term_spec(term) for term in spec.smooth_terms]
-    controls = Controls(tol, int(max_iter), select, exact)
-    pieces = partitioned(design.rows, terms)
-    with threads(n_jobs):
-        fit = fit_model(pieces, len(design.rows), spec.layout, terms, distribution, controls)
-    model = describe(fit, spec, design.n_missing)
-    issue_warnings(fit, model)
-    return GAMResults(model, Workspace(model, fit, pieces, n_jobs), design, n_jobs)
+    reading = {
+        "environment": environment,
+        "weights": weights,
+        "missing": missing,
+        "binomial": distribution.is_binomial,
+        "response_range": distribution.response_range,
+    }
+    with Progress(progress, tol) as bar:
+        controls = Controls(tol, int(max_iter), bool(select), bool(exact), bar.on_sweep)
+        fitter = _Fitter(distribution, controls, None if n_jobs is None else int(n_jobs))
+        if is_dask_frame(data):
+            fit, results = fitter.on_dask(formula, data, reading, bar.on_pass)
+        else:
+            fit, results = fitter.in_memory(formula, data, reading)
+    issue_warnings(fit, results._model)
+    return results
+
+
+def _check_options(select: Any, exact: Any, tol: Any, max_iter: Any, n_jobs: Any) -> None:
+    require_flag("select", select)
+    require_flag("exact", exact)
+    if tol is None or max_iter is None:
+        raise GamError("tol and max_iter must be numbers, not None. Leave them out for defaults.")
+    require_number("tol", tol, above=0)
+    require_number("max_iter", max_iter, at_least=1, whole=True)
+    if not (isinstance(n_jobs, numbers.Real) and n_jobs == -1):
+        require_number("n_jobs, unless it is -1 for all cores,", n_jobs, at_least=1, whole=True)
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    family: Family
+    controls: Controls
+    n_jobs: int | None
+
+    def in_memory(self, formula: str, data: Any, reading: dict[str, Any]) -> tuple[Fit, GAMResults]:
+        spec, design = learn(formula, data, **reading)
+        terms = [_term_spec(term) for term in spec.smooth_terms]
+        pieces = partitioned(design.rows, terms)
+        work = self._run(spec, terms, pieces, len(design.rows), design.n_missing)
+        return work.fit, GAMResults(work.model, work, design, self.n_jobs)
+
+    def on_dask(
+        self, formula: str, data: Any, reading: dict[str, Any], on_pass: Callable[[], None]
+    ) -> tuple[Fit, GAMResults]:
+        if self.n_jobs not in (None, -1):
+            raise GamError("n_jobs does not apply to a Dask frame: its scheduler sets the threads.")
+        source = Source.learn(formula, data, **reading)
+        terms = [_term_spec(term) for term in source.spec.smooth_terms]
+        designs = source.designs(on_pass)
+        n_rows, n_missing = designs.total(lambda design: (len(design.rows), design.n_missing))
+        pieces = designs.map(lambda design: design.rows)
+        work = self._run(source.spec, terms, pieces, n_rows, n_missing)
+        # Nothing is put off until first use: by then the cluster or the files may be gone.
+        return work.fit, PartitionedResults(work.model, Settled.of(work), source)
+
+    def _run(
+        self,
+        spec: ModelSpec,
+        terms: Sequence[TermSpec],
+        pieces: Partitions[Rows],
+        n_rows: int,
+        n_missing: int,
+    ) -> Workspace:
+        with threads(self.n_jobs):
+            fit = fit_model(pieces, n_rows, spec.layout, terms, self.family, self.controls)
+        return Workspace(describe(fit, spec, n_missing), fit, pieces, self.n_jobs)
 
 
 def _term_spec(term: SmoothTerm) -> TermSpec:

@@ -1,0 +1,67 @@
+"""Per-row values as Dask collections, aligned with the frame that they come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gamkit.inference.prediction import PredictionResults
+from gamkit.partitioned.frames import Shared, narrowed, shared, with_weights
+from gamkit.results import GAMResults
+
+
+@dataclass(frozen=True)
+class LazyRows:
+    frame: Any
+    columns: Collection[str]
+    """Those that are read."""
+    results: Callable[[pd.DataFrame], GAMResults]
+    """In-memory results that can answer for one partition."""
+
+    def weighted(self, weights: Any) -> tuple[LazyRows, str]:
+        """These rows with a Dask Series as one more column, and that column's name."""
+        frame, name = with_weights(self.frame, weights)
+        return LazyRows(frame, {*self.columns, name}, self.results), name
+
+    def apply(self, question: Callable[[GAMResults, pd.DataFrame], Any]) -> Any:
+        """Ask of each partition. A trial on no rows finds the shape, and any mistake, at once."""
+        results = self.results
+
+        def answer(partition: pd.DataFrame) -> Any:
+            return question(results(partition), partition)
+
+        meta = answer(self.frame._meta)
+        return narrowed(self.frame, self.columns).map_partitions(_call, shared(answer), meta=meta)
+
+
+def _call(partition: pd.DataFrame, function: Shared) -> Any:
+    return function.value(partition)
+
+
+class LazyPrediction:
+    """`PredictionResults` whose values are Dask collections."""
+
+    def __init__(
+        self, rows: LazyRows, predict: Callable[[GAMResults, pd.DataFrame], PredictionResults]
+    ) -> None:
+        self._rows, self._predict = rows, predict
+        self.predicted_mean = self._read(lambda each: pd.Series(each.predicted_mean, each.index))
+        self.se_mean = self._read(lambda each: pd.Series(each.se_mean, each.index))
+
+    def __repr__(self) -> str:
+        return "<Lazy predictions for a Dask frame; see summary_frame()>"
+
+    def conf_int(self, alpha: float = 0.05, *, obs: bool = False) -> Any:
+        """Limits for the mean or a new observation, in columns 0 and 1."""
+        return self._read(lambda each: pd.DataFrame(each.conf_int(alpha, obs=obs), each.index))
+
+    def summary_frame(self, alpha: float = 0.05) -> Any:
+        """The mean, its standard error and limits, and limits for a new observation if defined."""
+        return self._read(lambda each: each.summary_frame(alpha))
+
+    def _read(self, reader: Callable[[PredictionResults], Any]) -> Any:
+        predict = self._predict
+        return self._rows.apply(lambda fit, partition: reader(predict(fit, partition)))
