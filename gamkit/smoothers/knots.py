@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gamkit.arrays import Floats
+from gamkit.arrays import Floats, Mask
 from gamkit.grid.histogram import Histogram
 
 MOST_KNOTS = 1000
@@ -19,7 +19,7 @@ def quantile_breaks(histogram: Histogram, n_pieces: int) -> Floats:
     values = histogram.values
     if n_pieces >= len(values):  # A piece for each value.
         return np.concatenate([values[:1], (values[:-1] + values[1:]) / 2, values[-1:]])
-    breaks = histogram.quantile(np.linspace(0, 1, n_pieces + 1))
+    breaks = _quantiles(histogram, np.linspace(0, 1, n_pieces + 1))
     if (np.diff(breaks) > 0).all():
         return breaks
     return _equal_steps(values, _row_shares(histogram), n_pieces)
@@ -60,10 +60,26 @@ def within_cycle(breaks: Floats, period: float) -> Floats:
     return breaks[:-1] if meets else breaks
 
 
+def _is_bin(histogram: Histogram) -> Mask:
+    """Which gaps hide rows: an incomplete histogram halves each bin between its two ends."""
+    return np.asarray((np.diff(histogram.counts) == 0) & (not histogram.complete))
+
+
 def _row_shares(histogram: Histogram) -> Floats:
     """The share of the rows that belongs to each gap between neighbouring values."""
-    counts = histogram.counts
-    return np.asarray((counts[:-1] + counts[1:]) / (2 * counts.sum()))
+    shares = histogram.counts / histogram.counts.sum()
+    rightwards = (1 + np.diff(_is_bin(histogram).astype(float), prepend=0, append=0)) / 2
+    rightwards[[0, -1]] = 1, 0
+    return np.asarray((shares * rightwards)[:-1] + (shares * (1 - rightwards))[1:])
+
+
+def _quantiles(histogram: Histogram, probabilities: Floats) -> Floats:
+    """The histogram's quantiles, with the rows of each bin spread evenly across it."""
+    below = np.concatenate([[0], np.cumsum(_row_shares(histogram))])
+    gap = np.searchsorted(below[1:-1], probabilities)
+    within_bin = _is_bin(histogram)[gap] & (probabilities % 1 > 0)
+    spread = np.interp(probabilities, below, histogram.values)
+    return np.where(within_bin, spread, histogram.quantile(probabilities))
 
 
 def _equal_steps(values: Floats, sizes: Floats, n_steps: int) -> Floats:

@@ -93,3 +93,9 @@ def test_ties_do_not_cost_knots():
 def test_bad_options_are_named(options, message):
     with pytest.raises(GamError, match=message):
         BSpline(**options).fit(*weighted_sample())
+
+
+def test_knots_from_binned_rows_are_close_to_the_true_quantiles():
+    x = np.random.default_rng(0).lognormal(size=100_000)
+    breaks = NaturalSpline(df=6).fit(x, np.log(x)).curve.breaks
+    np.testing.assert_allclose(breaks, np.quantile(x, np.arange(6) / 6), rtol=1e-3)
