@@ -64,6 +64,8 @@ class LocalModels:
         weights = window.kernel * sites.weights[window.columns]
         self._total = weights.sum(axis=1)
         self._shares = weights / self._total[:, None]
+        # Near the edge of the range the deviance is tiny, but its rounding error is not.
+        self._rounding = 1e-14 * self._family.has_boundary
         self._powers = _powers(len(window.offsets), likelihood.fit.degree)
         inside = weights > 0
         offsets = [offset * inside for offset in window.offsets]
@@ -169,7 +171,7 @@ class LocalModels:
         for _ in range(_MOST_HALVINGS):
             trial = coefficients[which] + step
             trial_loss = self._loss(which, trial)
-            better = trial_loss <= loss[which] * (1 + 1e-12)
+            better = trial_loss <= loss[which] * (1 + 1e-12) + self._rounding
             coefficients[which[better]], loss[which[better]] = trial[better], trial_loss[better]
             which, step = which[~better], step[~better] / 2
             if not which.size:
