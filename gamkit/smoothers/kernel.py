@@ -76,7 +76,7 @@ class KernelRegression(LocalSmoother):
             low, high = nodes.points[[0, -1]]
             if low < self.support[0] or high > self.support[1]:
                 raise GamError(
-                    f"support={self.support} must hold the data, which run from {low:g} to {high:g}."
+                    f"support={self.support} must hold the data, from {low:g} to {high:g}."
                 )
         return _KernelTuner(self, nodes, weights)
 

@@ -84,8 +84,11 @@ class LatticeOperator(LocalOperator):
 
     @cached_property
     def influence(self) -> Floats:
-        logarithms = np.log(np.abs(super().influence))
-        return np.exp(np.minimum(self._to_nodes(logarithms), logarithms.max()))
+        # A vertex with next to nothing in its window must not swamp its neighbours.
+        of_one_row = self.nodes.n_rows / self.weights.sum()
+        logarithms = np.log(np.clip(super().influence, 1e-300, of_one_row))
+        influence = np.exp(np.minimum(self._to_nodes(logarithms), logarithms.max()))
+        return np.asarray(influence / np.maximum(influence * self.weights, 1))
 
     def apply(self, response: Floats) -> Floats:
         return self._to_nodes(super().apply(response))

@@ -29,6 +29,8 @@ _MOST_EXACT = 20_000
 _GRIDS = {1: (200, 4000), 2: (32, 20_000), 3: (11, 40_000)}
 """By the number of predictors: the first grid's nodes per axis, and the most nodes in all."""
 _VERTICES_PER_RADIUS = {1: 10.0, 2: 7.0, 3: 4.0}
+_FEWEST_VERTICES = {2: 28, 3: 8}
+_MOST_PROBES = 24
 _MOST_WEIGHTS_KEPT = 2**25
 _HOPELESS = 30
 """A score this far above the best ends the search for rougher fits."""
@@ -95,7 +97,7 @@ class LocalTuner(Tuner):
         whole = LocalOperator(self.nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT)
         if self.nodes.exact or self.nodes.n_predictors == 1:
             return whole
-        return LatticeOperator(whole, self._lattice(fit, 1.0))
+        return LatticeOperator(whole, self._lattice(fit, sketch=False))
 
     def rung(self, position: int) -> Operator:
         """Only a short ladder's worth of weights is worth keeping."""
@@ -144,18 +146,25 @@ class LocalTuner(Tuner):
             sketch = LocalOperator(nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT // 8)
             in_full = nodes.exact and (len(nodes) <= 150 or self.criterion == "cv")
             if nodes.axes is not None and not in_full:
-                sketch = LatticeOperator(sketch, self._lattice(fit, 0.5))
+                sketch = LatticeOperator(sketch, self._lattice(fit, sketch=True))
             self._sketches[position] = sketch
         return self._sketches[position]
 
-    def _lattice(self, fit: LocalFit, density: float) -> Lattice:
-        per_radius = density * _VERTICES_PER_RADIUS[self.nodes.n_predictors]
+    def _lattice(self, fit: LocalFit, *, sketch: bool) -> Lattice:
+        n_axes = self.nodes.n_predictors
+        per_radius = _VERTICES_PER_RADIUS[n_axes] * (0.5 if sketch else 1.0)
         per_radius *= 1.0 if self.degree < 2 else 1.3
         axes, spacings = [], []
         for k, probes in enumerate(self._probes):
-            axes.append(probes.reshape(len(probes), -1)[:, k])
-            spacings.append(fit.widths(probes) * self.sites.units[k] / per_radius)
-        return Lattice.spaced(axes, spacings, fewest=max(round(1.5 * per_radius), 4))
+            axis = probes.reshape(len(probes), -1)[:, k]
+            some = np.arange(len(axis))
+            if n_axes > 1:  # Radii are dear in space, and change slowly.
+                some = np.unique(np.linspace(0, len(axis) - 1, _MOST_PROBES).astype(int))
+            widths = np.interp(axis, axis[some], fit.widths(probes[some]))
+            axes.append(axis)
+            spacings.append(widths * self.sites.units[k] / per_radius)
+        fewest = max(round(1.5 * per_radius), 4) if sketch else _FEWEST_VERTICES[n_axes]
+        return Lattice.spaced(axes, spacings, fewest)
 
     @cached_property
     def _probes(self) -> list[Floats]:

@@ -235,7 +235,8 @@ class NearestInSpace(Radius):
             return np.asarray(distances(x, points).max(axis=1))
         centre = x.mean(axis=0, keepdims=True)
         apart = distances(centre, points)
-        excess = apart[0] - _reach_of_count(apart, counts, self.count)[0]
+        central = _reach_of_count(apart, counts, self.count)[0]
+        excess = apart[0] - central
         margin = 2 * distances(centre, x).max() + 1e-9 * apart.max()
         if cells is not None:
             largest = cells.max(axis=1)
@@ -248,7 +249,7 @@ class NearestInSpace(Radius):
             ((points[rim, k] - x[:, k, None]) * cells[rim, k]) ** 2 for k in range(x.shape[1])
         )
         depths = np.sqrt(across) / (apart + 1e-300) + 1e-6 * apart + 1e-6 * largest[rim].max()
-        return _reach_of_spread_count(apart, depths + 1e-100, counts[rim], wanted)
+        return _reach_of_spread_count(apart, depths + 1e-100, counts[rim], wanted, central)
 
 
 def _reach_of_count(apart: Matrix, counts: Floats, wanted: float) -> Floats:
@@ -259,20 +260,28 @@ def _reach_of_count(apart: Matrix, counts: Floats, wanted: float) -> Floats:
     return np.asarray(apart[each, order[each, last]])
 
 
-def _reach_of_spread_count(apart: Matrix, depths: Matrix, counts: Floats, wanted: float) -> Floats:
+def _reach_of_spread_count(
+    apart: Matrix, depths: Matrix, counts: Floats, wanted: float, guess: float
+) -> Floats:
     """The same, when each node's rows are spread evenly through a range of distances."""
     low, high = np.zeros(len(apart)), (apart + depths).max(axis=1)
-    radii, density = _reach_of_count(apart, counts, wanted), counts / depths
+    radii, density = np.minimum(guess, high), counts / depths
     starts = apart - depths / 2
+    moving = np.arange(len(apart))
     for _ in range(_MOST_STEPS):  # Newton's method, kept within a bracket.
-        covered = np.clip(radii[:, None] - starts, 0, depths)
+        current = radii[moving]
+        covered = np.minimum(np.maximum(current[:, None] - starts, 0), depths)
         excess = np.vecdot(covered, density) - (wanted - 0.5)
-        unsettled = np.abs(excess) > 1e-6 * wanted + 1e-3
+        unsettled = np.abs(excess) > 1e-5 * wanted + 1e-3
+        low, high = np.where(excess < 0, current, low), np.where(excess < 0, high, current)
+        newton = current - excess / (
+            np.vecdot((covered > 0) & (covered < depths), density) + 1e-200
+        )
+        inside = (low < newton) & (newton < high)
+        radii[moving] = np.where(inside, newton, np.where(unsettled, (low + high) / 2, current))
         if not unsettled.any():
             break
-        low, high = np.where(excess < 0, radii, low), np.where(excess < 0, high, radii)
-        slope = np.vecdot((covered > 0) & (covered < depths), density)
-        newton = radii - excess / (slope + 1e-200)
-        inside = (low < newton) & (newton < high)
-        radii = np.where(unsettled, np.where(inside, newton, (low + high) / 2), radii)
+        if not unsettled.all():
+            state = moving, low, high, starts, depths, density
+            moving, low, high, starts, depths, density = (each[unsettled] for each in state)
     return radii
