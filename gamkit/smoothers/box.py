@@ -36,7 +36,8 @@ class BoxFit(LocalFit):
             order, first, end = order[count:], first[count:], end[count:]
 
     def _block(self, x: Floats, rows: Indices, first: Indices, end: Indices, order: int) -> Block:
-        columns, pivot = slice(first.min(), end.max()), (first.max() + end.min()) // 2
+        columns = slice(int(first.min()), int(end.max()))
+        pivot = int(first.max() + end.min()) // 2
         points = self.sites.points
         unit = points[columns.stop - 1] - points[columns.start]
         offsets = (points[columns] - points[pivot]) / unit

@@ -197,9 +197,10 @@ def _runs(rows: Indices, first: Indices, end: Indices) -> Iterator[Indices]:
     while start < len(rows):
         most = _BLOCK_ENTRIES // (end[start] - first[start]) + 4
         widths = np.maximum.accumulate(end[start : start + most]) - first[start]
-        count = max(np.searchsorted(widths * np.arange(1, len(widths) + 1), _BLOCK_ENTRIES), 4)
+        entries = widths * np.arange(1, len(widths) + 1)
+        count = max(int(np.searchsorted(entries, _BLOCK_ENTRIES)), 4)
         yield rows[start : start + count]
-        start += int(count)
+        start += count
 
 
 @cache

@@ -284,4 +284,4 @@ def _reach_of_spread_count(
         if not unsettled.all():
             state = moving, low, high, starts, depths, density
             moving, low, high, starts, depths, density = (each[unsettled] for each in state)
-    return radii
+    return np.asarray(radii)
