@@ -36,10 +36,11 @@ class BoxFit(LocalFit):
             order, first, end = order[count:], first[count:], end[count:]
 
     def _block(self, x: Floats, rows: Indices, first: Indices, end: Indices, order: int) -> Block:
-        columns = slice(int(first.min()), int(end.max()))
+        start, stop = int(first.min()), int(end.max())
+        columns = slice(start, stop)
         pivot = int(first.max() + end.min()) // 2
         points = self.sites.points
-        unit = points[columns.stop - 1] - points[columns.start]
+        unit = points[stop - 1] - points[start]
         offsets = (points[columns] - points[pivot]) / unit
         sums = _WindowSums(offsets, self.sites.weights[columns], pivot - first, end - pivot)
         powers = np.arange(self.degree + 1)
