@@ -47,7 +47,7 @@ class BoxFit(LocalFit):
         gram = np.array(list(sums.moments(np.ones(len(offsets)), 2 * self.degree + 1)))
         gram = gram[powers[:, None] + powers]
         at = np.vander((x[rows] - points[pivot]) / unit, len(powers), increasing=True).T
-        wanted = np.array([math.perm(p, order) * at[max(p - order, 0)] for p in powers])
+        wanted = np.array([math.perm(p, order) * at[max(p - order, 0)] for p in range(len(at))])
         coefficients = _solve_each(gram, wanted / unit**order)
         return Block(rows, columns, _Product(sums, coefficients), (coefficients * at).sum(axis=0))
 
