@@ -16,8 +16,9 @@ from gamkit.inference.quadratic_forms import chi_square_tail
 from gamkit.results import GAMResults
 
 _COLUMNS = ("df_diff", "deviance_diff", "test", "df_test", "statistic", "pvalue")
-_COST_OF_CHOICE = 1.5
-"""What a degree of freedom of curvature counts for if the data chose it; set by simulation."""
+_EXTRA_PER_CHOICE, _EXTRA_PER_CURVATURE = 1 / 3, 1 / 2
+"""The further df charged to an automatic smooth, and to each of its df beyond a line. They were
+set by simulation, so that tests hold their level."""
 
 
 def anova(*fits: GAMResults) -> pd.DataFrame:
@@ -26,7 +27,7 @@ def anova(*fits: GAMResults) -> pd.DataFrame:
     The fall in deviance is referred to χ² if the family's scale is known, and otherwise to F with
     the scale of the largest fit, as in R. Smoothness that was chosen from the data would make that
     test reject too often, so it is allowed for: where two fits differ by one such smooth, the test
-    is that of `smooth_table`, and otherwise each chosen df of curvature counts as 1.5.
+    is that of `smooth_table`, and otherwise such smooths are charged more df than their edf.
 
     Parameters
     ----------
@@ -108,7 +109,7 @@ def _compare(before: GAMResults, after: GAMResults, largest: GAMResults) -> dict
     if is_automatic and _terms(small).keys() != _terms(large).keys():
         df = max(df, 1.0)
     if df < 1e-3:
-        return {**row}
+        return dict(row)
     fall, df_scale = _fall(small, large) / max(largest.scale, 1e-300), largest._model.df_scale
     test, statistic = ("chi2", fall) if math.isinf(df_scale) else ("F", fall / df)
     pvalue = chi_square_tail(fall, df, df_scale)
@@ -145,13 +146,14 @@ def _warn_unless_nested(small: GAMResults, large: GAMResults) -> None:
 
 
 def _test_df(model: FittedModel) -> float:
-    curvature = 0.0
+    df = model.df
     for term, summary in zip(model.spec.smooth_terms, model.smooths, strict=True):
         n_curves = len(term.by.levels) if term.by and term.by.levels else 1
         has_lines = not (term.predictors[0].levels or term.options.get("period"))
         lines = has_lines * n_curves * len(term.predictors)
-        curvature += summary.automatic * max(summary.edf - lines, 0)
-    return model.df + (_COST_OF_CHOICE - 1) * curvature
+        if summary.automatic:
+            df += _EXTRA_PER_CHOICE + _EXTRA_PER_CURVATURE * max(summary.edf - lines, 0)
+    return df
 
 
 def _score_test(small: GAMResults, large: GAMResults) -> float | None:

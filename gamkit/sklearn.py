@@ -89,25 +89,23 @@ class _AdditiveEstimator(BaseEstimator):  # type: ignore[misc]
         while response in columns:
             response += "_"
         shared = ("link", "select", "exact", "tol", "max_iter", "n_jobs")
-        return gam(
+        results = gam(
             f"{response} ~ {self.formula_}",
             columns | {response: y},
             family,
             weights=weights,
-            missing="raise",
+            missing="drop",
             progress=False,
             eval_env={},
             **{name: getattr(self, name) for name in shared},
         )
+        _require_complete(results._model.n_missing)
+        return results
 
     def _linear_predictor(self, results: GAMResults, columns: dict[str, Any]) -> Floats:
         """Without a warning beyond the training range, where most folds of a search have rows."""
         design = results._design(columns)
-        if design.used is not None:
-            raise DataError(
-                f"X has missing values (NaN) in {design.n_missing:,} rows, first in row "
-                f"{np.argmin(design.used)}. Impute them earlier in a Pipeline."
-            )
+        _require_complete(design.n_missing)
         with threads(self.n_jobs):
             return results._model.predictor(design.rows, hold=self.extrapolate == "constant")
 
@@ -219,6 +217,14 @@ class GAMClassifier(ClassifierMixin, _AdditiveEstimator):  # type: ignore[misc]
         if scores.ndim == 1:
             scores = self.predict_proba(X)
         return self.classes_[scores.argmax(axis=1)]
+
+
+def _require_complete(n_missing: int) -> None:
+    if n_missing:
+        raise DataError(
+            f"X has missing values (NaN) in {n_missing:,} rows. Drop those rows, or impute the "
+            "values earlier in a Pipeline."
+        )
 
 
 def _steps(results: GAMResults) -> int:

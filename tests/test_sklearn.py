@@ -99,5 +99,7 @@ def test_mistakes_are_named(data):
         GAMRegressor("t ~ s(y)").fit(X, y)
     with pytest.raises(GamError, match="missing values"):
         GAMRegressor("s(y)").fit(X, y).predict(X.assign(y=np.nan))
+    with pytest.raises(GamError, match="missing values"):
+        GAMRegressor("s(y)").fit(X.assign(y=X.y.to_numpy() * np.where(y > 2, np.nan, 1)), y)
     with pytest.raises(GamError, match="extrapolate"):
         GAMRegressor(extrapolate="nan").fit(X, y)

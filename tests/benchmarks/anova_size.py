@@ -16,6 +16,7 @@ PAIRS = [
     ("s(x)", "s(x) + z"),
     ("s(x)", "s(x) + s(z) + s(u)"),
     ("s(x) + z", "s(x) + s(z) + s(u)"),
+    ("lo(x)", "lo(x) + lo(z) + lo(u)"),
 ]
 
 
@@ -30,7 +31,7 @@ def replicate(seed, family, n=300):
         small, large = (fit(f"y ~ {terms}") for terms in pair)
         row = anova(small, large).iloc[1]
         df_scale = large.df_resid if family == "gaussian" else np.inf
-        plain = chi_square_tail(row.deviance_diff / large.scale, row.df_diff, df_scale)
+        plain = chi_square_tail(row.deviance_diff / large.scale, max(row.df_diff, 1), df_scale)
         yield family, *pair, row.pvalue < 0.05, plain < 0.05
 
 
