@@ -36,7 +36,7 @@ class OnDask(Generic[T]):
         The tree is fixed, so rounding does not depend on the schedule. It is binary because the
         sums can be as large as a partition, and few should wait in memory at once.
         """
-        from dask import delayed
+        from dask import config, delayed
 
         steps = shared((*self.steps, function))
         summarise, merge = delayed(_summarise, pure=False), delayed(combine, pure=False)
@@ -44,7 +44,9 @@ class OnDask(Generic[T]):
         while len(sums) > 1:
             merged = [merge(*pair) for pair in zip(sums[::2], sums[1::2], strict=False)]
             sums = merged + sums[2 * len(merged) :]
-        result: R = sums[0].compute()
+        # A surface's directions can pass the size at which Dask takes a graph to hold data.
+        with config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            result: R = sums[0].compute()
         self.on_pass()
         return result
 
