@@ -22,12 +22,15 @@ _FEWEST_SITES = 400
 
 @dataclass(frozen=True)
 class BoxFit(LocalFit):
-    def products(self, x: Floats, derivative: int = 0, axis: int = 0) -> Iterator[Block]:
+    def products(
+        self, x: Floats, derivative: int = 0, axis: int = 0, radii: Floats | None = None
+    ) -> Iterator[Block]:
+        radii = self.radii(x) if radii is None else radii
         order = np.argsort(x, kind="stable")
-        first, end = self.extents(x[order], self.radii(x[order]))
+        first, end = self.extents(x[order], radii[order])
         wide = (end - first >= _FEWEST_SITES) & (derivative <= self.degree)
         narrow = order[~wide]
-        for block in self.blocks(x[narrow], derivative):
+        for block in self.blocks(x[narrow], derivative, axis, radii[narrow]):
             yield block._replace(rows=narrow[block.rows])
         order, first, end = order[wide], first[wide], end[wide]
         while len(order):

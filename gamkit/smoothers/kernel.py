@@ -93,6 +93,8 @@ class _KernelTuner(LocalTuner):
     def __init__(self, smoother: KernelRegression, nodes: Nodes, weights: Floats) -> None:
         super().__init__(smoother, nodes, weights)
         self._kernel = smoother.kernel
+        if smoother.kernel == "uniform":  # Its running sums serve one bandwidth at a time.
+            self._batch_size = 1
 
     def fit_for(self, smoothness: Any) -> LocalFit:
         if self._kernel != "uniform":

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gamkit.arrays import Floats
+from gamkit.arrays import Floats, Indices, Matrix, OutMatrix
 from gamkit.errors import GamError, unknown
+from gamkit.grid.jit import compiled
 
 
 @dataclass(frozen=True)
@@ -24,27 +25,53 @@ class Kernel:
     """The half-width of a window on [−1, 1] that smooths about as much."""
 
     def __call__(self, u: Floats) -> Floats:
-        return self.height * self.profile(np.abs(u))
+        return self.height * self.profile(u)
 
-    def profile(self, distance: Floats) -> Floats:
-        """K/K(0), at distances that are not negative."""
-        if self.outer == 0:
-            return (distance <= 1).astype(float)
-        return _power(1 - _power(np.minimum(distance, 1.0), self.inner), self.outer)
+    def profile(self, u: Floats) -> Floats:
+        """K/K(0)."""
+        flat, first = np.ascontiguousarray(u, float).ravel(), np.zeros(1, np.intp)
+        heights = self.around(np.zeros(1), np.ones(1), flat, first, first + len(flat))
+        return heights.reshape(np.shape(u))
+
+    def around(
+        self, x: Floats, radii: Floats, sites: Floats, first: Indices, end: Indices
+    ) -> Matrix:
+        """K/K(0) of (site − x)/radius, a row for each x; 0 but for sites from `first` to `end`."""
+        heights = np.zeros((len(x), len(sites)))
+        _fill(x, radii, sites, first, end, self.inner, self.outer, heights)
+        return heights
 
 
 class _Gaussian(Kernel):
     """The normal density, cut off where it is lost in rounding."""
 
-    def profile(self, distance: Floats) -> Floats:
-        return np.asarray(
-            np.exp(-0.5 * np.minimum(distance, self.reach) ** 2) * (distance <= self.reach)
-        )
+    def around(
+        self, x: Floats, radii: Floats, sites: Floats, first: Indices, end: Indices
+    ) -> Matrix:
+        parabola = super().around(x, radii * self.reach, sites, first, end)
+        return np.asarray(np.exp((parabola - 1) * (self.reach**2 / 2)) * (parabola > 0))
 
 
-def _power(base: Floats, exponent: int) -> Floats:
-    """Many times faster than `**`, which calls pow() for cubes."""
-    return math.prod([base] * (exponent - 1), start=base)
+@compiled
+def _fill(
+    x: Floats,
+    radii: Floats,
+    sites: Floats,
+    first: Indices,
+    end: Indices,
+    inner: int,
+    outer: int,
+    heights: OutMatrix,
+) -> None:
+    """No power is above 3. Choosing among products is many times faster than pow()."""
+    for i in range(x.size):
+        row, near = heights[i, first[i] : end[i]], sites[first[i] : end[i]]
+        centre, per_radius = x[i], 1 / radii[i]
+        for j in range(row.size):
+            u = abs(near[j] - centre) * per_radius
+            base = 1 - u * (u if inner > 1 else 1.0) * (u if inner > 2 else 1.0)
+            height = base * (base if outer > 1 else 1.0) * (base if outer > 2 else 1.0)
+            row[j] = 0.0 if u > 1 else height if outer else 1.0
 
 
 KERNELS = {

@@ -82,9 +82,13 @@ def _stencil(vertices: Floats, x: Floats) -> tuple[Indices, Matrix]:
     size = min(len(vertices), 4)
     cell = locate(x, vertices, fractions=False)[0].astype(np.intp)
     index = np.clip(cell - 1, 0, len(vertices) - size) + np.arange(size)[:, None]
-    at = vertices[index]
-    weights = np.ones(index.shape)
-    for shift in range(1, size):
-        other = at[np.arange(size) - shift]
-        weights *= (x - other) / (at - other)
-    return index, weights
+    return index, lagrange_weights(vertices[index], x)
+
+
+def lagrange_weights(vertices: Matrix, x: Floats) -> Matrix:
+    """The weights at each x of the polynomial through that column of `vertices`."""
+    weights = np.ones(vertices.shape)
+    for shift in range(1, len(vertices)):
+        other = vertices[np.arange(len(vertices)) - shift]
+        weights *= (x - other) / (vertices - other)
+    return weights

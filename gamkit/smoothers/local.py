@@ -1,18 +1,9 @@
-"""The local polynomial fit, as weights on the nodes' responses.
-
-At a point x₀ each node has the weight W = w·K(distance/radius). If φ₀, φ₁, ... are polynomials
-orthogonal under W, the fit at x₀ gives a node's response the weight W·Σ φₖ(x₀)·φₖ/‖φₖ‖². They
-are found by Gram-Schmidt, which is accurate where the normal equations are not, and which lowers
-the degree by itself: a polynomial that the window cannot tell from the earlier ones has no norm.
-"""
+"""The local polynomial fit, as weights on the nodes' responses."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,13 +12,12 @@ from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
 from gamkit.smoothers.kernels import KERNELS
 from gamkit.smoothers.neighbourhoods import Radius, clusters, distances
+from gamkit.smoothers.orthogonal import Window
 
 LAPS = 4
 """How many periods a window can reach to either side."""
 
-_BLOCK_ENTRIES = 24_000
-_DEPENDENT = 1e-20
-_CANCELLED = 1e-3
+_BLOCK_ENTRIES = 2**16
 
 
 @dataclass(frozen=True)
@@ -54,17 +44,6 @@ class Sites:
         return cls(unrolled, weights[node], node, len(points), units, period)
 
 
-class Window(NamedTuple):
-    """Some of the points of evaluation, and the sites within reach of any of them."""
-
-    rows: Indices
-    columns: Any
-    offsets: list[Matrix]
-    """For each axis, site minus point."""
-    kernel: Matrix
-    """K/K(0)."""
-
-
 class Block(NamedTuple):
     """Part of the matrix that carries the sites' responses to the fit."""
 
@@ -84,26 +63,30 @@ class LocalFit:
     kernel: str
     degree: int
 
-    def blocks(self, x: Floats, derivative: int = 0, axis: int = 0) -> Iterator[Block]:
+    def blocks(
+        self, x: Floats, derivative: int = 0, axis: int = 0, radii: Floats | None = None
+    ) -> Iterator[Block]:
         """The weights in the fit, or in its `derivative` along `axis`, at the points `x`."""
         if derivative > self.degree:
             raise GamError(
                 f"Derivative {derivative} needs a local polynomial of at least that degree, "
                 f"not degree={self.degree}."
             )
-        for rows, columns, offsets, kernel in self.windows(x):
-            kernel *= self.sites.weights[columns]
-            matrix, influence = _solve(kernel, offsets, self.degree, derivative, axis)
-            period = self.sites.period
-            if period is not None and np.abs(offsets[0][:, [0, -1]]).max() > 0.99 * period:
-                laps = offsets[0] / period  # So wide a window meets its own node again.
+        period = self.sites.period
+        for window in self.windows(x, radii):
+            weights = self.sites.weights[window.columns]
+            matrix, influence = window.solved(weights, self.degree, derivative, axis)
+            if period is not None and np.ptp(window.sites) > 0.99 * period:
+                laps = window.offsets[0] / period  # So wide a window can meet its own node again.
                 again = (np.abs(laps - laps.round()) < 1e-13) & (np.abs(laps) > 0.5)
-                influence += (matrix * again) @ (1 / self.sites.weights[columns])
-            yield Block(rows, columns, matrix, influence)
+                influence += (matrix * again) @ (1 / weights)
+            yield Block(window.rows, window.columns, matrix, influence)
 
-    def products(self, x: Floats, derivative: int = 0, axis: int = 0) -> Iterator[Block]:
+    def products(
+        self, x: Floats, derivative: int = 0, axis: int = 0, radii: Floats | None = None
+    ) -> Iterator[Block]:
         """Like `blocks`, but a matrix may be anything that can multiply a response."""
-        return self.blocks(x, derivative, axis)
+        return self.blocks(x, derivative, axis, radii)
 
     def smooth(self, blocks: Iterable[Block], size: int, response: Floats) -> Floats:
         """The fit at the `size` points that the `blocks` were made for."""
@@ -125,7 +108,7 @@ class LocalFit:
         # A node on a window's edge is to be on the same side of it whatever the rounding.
         nudge = 1 + 1e-10 if kernel.outer == 0 else 1 - 1e-10
         farthest = 1e100 if period is None else LAPS * period / kernel.reach
-        return np.clip(self.radius(x) * nudge, 1e-200, farthest)
+        return np.asarray(np.minimum(np.maximum(self.radius(x) * nudge, 1e-200), farthest))
 
     def widths(self, x: Floats) -> Floats:
         """The distance over which the fit can change."""
@@ -136,33 +119,34 @@ class LocalFit:
         points, reach = self.sites.points, radii * KERNELS[self.kernel].reach
         return np.searchsorted(points, x - reach, "right"), np.searchsorted(points, x + reach)
 
-    def windows(self, x: Floats) -> Iterator[Window]:
+    def windows(self, x: Floats, radii: Floats | None = None) -> Iterator[Window]:
+        """The kernel round each x. Any `radii` that are given replace the fit's own."""
         if not len(x):
             return iter(())
-        return (self._on_a_line if x.ndim == 1 else self._in_space)(x, self.radii(x))
+        radii = self.radii(x) if radii is None else radii
+        return (self._on_a_line if x.ndim == 1 else self._in_space)(x.astype(float), radii)
 
     def _on_a_line(self, x: Floats, radii: Floats) -> Iterator[Window]:
         """A window too empty for a slope is replaced by interpolation between the nearest sites."""
         kernel, points = KERNELS[self.kernel], self.sites.points
         first, end = self.extents(x, radii)
         starved = end - first <= min(self.degree, 1)
-        order = np.argsort(x, kind="stable")
         if starved.any():
-            yield from self._bridges(x, order[starved[order]])
-            order = order[~starved[order]]
+            yield from self._bridges(x, np.flatnonzero(starved)[np.argsort(x[starved])])
+        order = np.lexsort((first, np.frexp(end - first)[1] // 2))  # Like windows share a block.
+        order = order[~starved[order]]
         for rows in _runs(order, first[order], end[order]):
             columns = slice(first[rows].min(), end[rows].max())
-            offsets = points[columns] - x[rows, None]
-            scaled = np.abs(offsets)
-            scaled *= 1 / radii[rows, None]
-            yield Window(rows, columns, [offsets], kernel.profile(scaled))
+            centres, sites = x[rows], points[columns]
+            reach = first[rows] - columns.start, end[rows] - columns.start
+            heights = kernel.around(centres, radii[rows], sites, *reach)
+            yield Window(rows, columns, centres[None], sites[None], *reach, heights)
 
     def _bridges(self, x: Floats, order: Indices) -> Iterator[Window]:
         points = self.sites.points
         below = np.searchsorted(points[1:-1], x[order], side="right")
         for part in _runs(np.arange(len(order)), below, below + 2):
             rows, columns = order[part], slice(below[part[0]], below[part[-1]] + 2)
-            offsets = points[columns] - x[rows, None]
             position = np.arange(len(points))[columns]
             if self.degree:
                 kernel = np.abs(position - below[part, None] - 0.5) < 1.0
@@ -171,7 +155,7 @@ class LocalFit:
                 tent = np.maximum(1 - np.abs(position - place[:, None]), 0)
                 kernel = tent * np.interp(place, position, self.sites.weights[columns])[:, None]
                 kernel /= self.sites.weights[columns]
-            yield Window(rows, columns, [offsets], kernel.astype(float))
+            yield self._window(x, rows, columns, kernel.astype(float))
 
     def _in_space(self, x: Matrix, radii: Floats) -> Iterator[Window]:
         """An empty window is widened to twice the distance of the nearest site."""
@@ -182,79 +166,28 @@ class LocalFit:
             nearest, reach = apart.min(axis=1), radii[group] * kernel.reach
             reach = np.where(nearest < reach * (1 - 1e-12), reach, 2 * nearest)
             inside = apart < reach[:, None]
-            size = 1 + 2 * _BLOCK_ENTRIES // np.count_nonzero(inside[0])
+            size = 1 + _BLOCK_ENTRIES // np.count_nonzero(inside[0])
             for start in range(0, len(group), size):
                 part = slice(start, start + size)
                 rows, columns = group[part], np.flatnonzero(inside[part].any(axis=0))
-                offsets = [points[columns, k] - x[rows, k, None] for k in range(x.shape[1])]
                 scaled = apart[part].take(columns, axis=1) * (kernel.reach / reach[part, None])
-                yield Window(rows, columns, offsets, kernel.profile(scaled))
+                yield self._window(x, rows, columns, kernel.profile(scaled))
+
+    def _window(self, x: Floats, rows: Indices, columns: slice | Indices, kernel: Matrix) -> Window:
+        centres, sites = (
+            np.array(a.T, order="C", ndmin=2) for a in (x[rows], self.sites.points[columns])
+        )
+        first = np.zeros(len(rows), np.intp)
+        return Window(rows, columns, centres, sites, first, first + sites.shape[1], kernel)
 
 
 def _runs(rows: Indices, first: Indices, end: Indices) -> Iterator[Indices]:
     """Cut `rows`, whose windows run from `first` to `end`, into blocks that fit the cache."""
     start = 0
     while start < len(rows):
-        most = _BLOCK_ENTRIES // (end[start] - first[start]) + 4
-        widths = np.maximum.accumulate(end[start : start + most]) - first[start]
+        part = slice(start, start + _BLOCK_ENTRIES // (end[start] - first[start]) + 4)
+        widths = np.maximum.accumulate(end[part]) - np.minimum.accumulate(first[part])
         entries = widths * np.arange(1, len(widths) + 1)
         count = max(int(np.searchsorted(entries, _BLOCK_ENTRIES)), 4)
         yield rows[start : start + count]
         start += count
-
-
-@cache
-def _recipe(n_axes: int, degree: int) -> list[tuple[int, int]]:
-    """Each monomial after the constant, as the number of an earlier one and an axis to multiply."""
-    monomials = [
-        axes
-        for power in range(degree + 1)
-        for axes in combinations_with_replacement(range(n_axes), power)
-    ]
-    return [(monomials.index(axes[:-1]), axes[-1]) for axes in monomials[1:]]
-
-
-def _solve(
-    weights: Matrix, offsets: list[Matrix], degree: int, derivative: int, axis: int
-) -> tuple[Matrix, Floats]:
-    """The weights in the fit, and its influence, for each row of local `weights`."""
-    per_total = 1 / weights.sum(axis=1)
-    weights *= per_total[:, None]
-    # Each polynomial is held at the sites, times their weights, and as a Taylor series at x₀.
-    values: list[Any] = [1.0]
-    weighted = [weights]
-    series = [np.eye(derivative + 1, 1) * np.ones(len(weights))]
-    per_norms = [np.ones(len(weights))]
-    for parent, along in _recipe(len(offsets), degree):
-        new = offsets[along] * values[parent]
-        taylor = np.zeros_like(series[0])
-        taylor[1:] = series[parent][:-1] * (along == axis)
-        for _ in range(2):  # A second pass restores what cancellation has cost the first.
-            removed = np.zeros(len(weights))
-            for k, per_norm in enumerate(per_norms):
-                product = np.vecdot(new, weighted[k])
-                share = product * per_norm
-                new -= share[:, None] * values[k]
-                taylor -= share * series[k]
-                removed += share * product
-            new_weighted = new * weights
-            norm = np.vecdot(new, new_weighted)
-            if _ == 0:
-                least = _DEPENDENT * removed + 1e-290
-            if (norm >= _CANCELLED * removed).all():
-                break
-        kept = norm > least
-        if not kept.all():
-            new *= kept[:, None]
-            taylor *= kept
-        values.append(new)
-        weighted.append(new_weighted)
-        series.append(taylor)
-        per_norms.append(kept / np.maximum(norm, least))
-    matrix = weights * (derivative == 0)
-    influence = np.ones(len(weights))
-    for part, taylor, per_norm in zip(weighted[1:], series[1:], per_norms[1:], strict=True):
-        part *= (math.factorial(derivative) * taylor[-1] * per_norm)[:, None]
-        matrix += part
-        influence += taylor[0] ** 2 * per_norm
-    return matrix, influence * per_total

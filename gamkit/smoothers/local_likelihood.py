@@ -14,7 +14,8 @@ import numpy as np
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
 from gamkit.families import Family
-from gamkit.smoothers.local import LocalFit, Window
+from gamkit.smoothers.local import LocalFit
+from gamkit.smoothers.orthogonal import Window
 
 _RIDGE = 1e-9
 """The share of a window's information that holds a separated fit back from infinity."""

@@ -18,15 +18,13 @@ from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator
 
 
-class LocalOperator(Operator):
-    """Fits at every node. It keeps its weights, unless there are more than `room` of them."""
+class LocalWeights:
+    """The weights in a fit at some points. They are kept, unless there are more than `room`."""
 
     def __init__(
-        self, nodes: Nodes, weights: Floats, smoothness: Any, fit: LocalFit, room: int
+        self, fit: LocalFit, points: Floats, room: int, radii: Floats | None = None
     ) -> None:
-        super().__init__(nodes, weights, smoothness)
-        self.fit, self.room = fit, room
-        self._points = nodes.points
+        self._fit, self._points, self._room, self._radii = fit, points, room, radii
         self._kept: list[Block] | None = None
 
     @cached_property
@@ -36,13 +34,44 @@ class LocalOperator(Operator):
             influence[block.rows] = block.influence
         return influence
 
+    def apply(self, response: Floats) -> Floats:
+        return self._fit.smooth(self._blocks(), len(self._points), response)
+
+    def _blocks(self) -> Iterable[Block]:
+        if self._kept is not None:
+            yield from self._kept
+            return
+        kept, size = [], 0
+        for block in self._fit.products(self._points, radii=self._radii):
+            size += getattr(block.matrix, "size", 0)
+            if size <= self._room:
+                kept.append(block)
+            yield block
+        if size <= self._room:
+            self._kept = kept
+
+
+class LocalOperator(Operator):
+    """Fits at every node."""
+
+    def __init__(
+        self, nodes: Nodes, weights: Floats, smoothness: Any, fit: LocalFit, room: int
+    ) -> None:
+        super().__init__(nodes, weights, smoothness)
+        self.fit, self.room = fit, room
+        self._fitted = LocalWeights(fit, nodes.points, room)
+
+    @cached_property
+    def influence(self) -> Floats:
+        return self._fitted.influence
+
     @cached_property
     def df(self) -> float:
         # Over a window of more than a period, the kernel's side lobes can take the trace below 1.
         return max(float(self.weights @ self.influence) - 1, 0.0)
 
     def apply(self, response: Floats) -> Floats:
-        return self.fit.smooth(self._blocks(), len(self._points), response)
+        return self._fitted.apply(response)
 
     def curve(self, response: Floats) -> NodeCurve:
         if self.nodes.exact:
@@ -59,19 +88,6 @@ class LocalOperator(Operator):
         parts = ((each.rows, each.columns, each.kernel) for each in self.fit.windows(x))
         return self.fit.by_node(parts, len(x))
 
-    def _blocks(self) -> Iterable[Block]:
-        if self._kept is not None:
-            yield from self._kept
-            return
-        kept, size = [], 0
-        for block in self.fit.products(self._points):
-            size += getattr(block.matrix, "size", 0)
-            if size <= self.room:
-                kept.append(block)
-            yield block
-        if size <= self.room:
-            self._kept = kept
-
 
 class LatticeOperator(LocalOperator):
     """Fits at the vertices of a lattice, and interpolates from them to the nodes."""
@@ -79,7 +95,8 @@ class LatticeOperator(LocalOperator):
     def __init__(self, whole: LocalOperator, lattice: Lattice) -> None:
         super().__init__(whole.nodes, whole.weights, whole.smoothness, whole.fit, whole.room)
         assert whole.nodes.axes is not None
-        self._axes, self._lattice, self._points = whole.nodes.axes, lattice, lattice.points
+        self._axes, self._lattice = whole.nodes.axes, lattice
+        self._fitted = LocalWeights(self.fit, lattice.points, self.room)
         self._to_nodes = lattice.on_axes(self._axes)
 
     @cached_property

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cache, cached_property, partial
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from gamkit.arrays import Floats
+from gamkit.arrays import Floats, Mask, Matrix
 from gamkit.errors import GamError, unknown
 from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.smoothers.kernels import KERNELS
 from gamkit.smoothers.lattice import Lattice
 from gamkit.smoothers.local import LocalFit, Sites
-from gamkit.smoothers.local_operator import LatticeOperator, LocalOperator
+from gamkit.smoothers.local_operator import LatticeOperator, LocalOperator, LocalWeights
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
+from gamkit.smoothers.sketch import Sketch
 from gamkit.smoothers.tuner import COST_PER_DF, Tuner
+
+T = TypeVar("T")
 
 RUNG_RATIO = 0.7
 """Between the widths of windows on neighbouring rungs."""
@@ -32,6 +37,8 @@ _VERTICES_PER_RADIUS = {1: 10.0, 2: 7.0, 3: 4.0}
 _FEWEST_VERTICES = {2: 28, 3: 8}
 _MOST_PROBES = 24
 _MOST_WEIGHTS_KEPT = 2**25
+_SKETCHED_AT_ONCE = 4000
+"""Nodes times rungs."""
 _HOPELESS = 30
 """A score this far above the best ends the search for rougher fits."""
 
@@ -71,6 +78,21 @@ def require_flag(name: str, value: Any) -> None:
         raise GamError(f"{name} must be True or False, not {value!r}.")
 
 
+class _Sketched(NamedTuple):
+    """Some rungs, a row each, at the nodes that have rows."""
+
+    fitted: Callable[[Floats], Matrix]
+    influence: Matrix
+
+
+def _interpolated(sketch: Sketch, at_vertices: LocalWeights, response: Floats) -> Matrix:
+    return sketch.values(at_vertices.apply(response))
+
+
+def _applied(operator: Operator, used: Mask, response: Floats) -> Matrix:
+    return operator.apply(response)[None, used]
+
+
 class LocalTuner(Tuner):
     """Scores each rung from a sketch: the fit at a few points per window, interpolated."""
 
@@ -81,7 +103,8 @@ class LocalTuner(Tuner):
         if smoother.normalize and nodes.n_predictors > 1:
             units = np.array([_trimmed_deviation(each) for each in nodes.histograms])
         self.sites = Sites.of(nodes.points, weights, units, smoother.period)
-        self._sketches: dict[int, Operator] = {}
+        self._options = repr(smoother)
+        self._sketches: dict[int, _Sketched] = {}
 
     @abstractmethod
     def fit_for(self, smoothness: Any) -> LocalFit:
@@ -91,6 +114,20 @@ class LocalTuner(Tuner):
     @abstractmethod
     def first_rung(self) -> int:
         """Where on the ladder the search begins."""
+
+    def remembered(self, name: object, find: Callable[[], T]) -> T:
+        """Something that does not depend on the weights, found once for all scoring steps."""
+        if len(self.nodes) > _SKETCHED_AT_ONCE:
+            return find()
+        key = self._options, name
+        if key not in self.nodes.memo:
+            self.nodes.memo[key] = find()
+        found: T = self.nodes.memo[key]
+        return found
+
+    @cached_property
+    def ladder(self) -> Floats:
+        return self.remembered("ladder", self.candidates)
 
     def at(self, smoothness: Any) -> LocalOperator:
         fit = self.fit_for(smoothness)
@@ -108,58 +145,99 @@ class LocalTuner(Tuner):
     def scores(self, response: Floats, scale: float) -> Floats:
         """Search both ways from `first_rung`, for as long as a better score is in reach."""
         scores = np.full(len(self.ladder), np.inf)
-        start = min(self.first_rung, len(scores) - 1)
+        of_batch = cache(lambda batch: self._scores_of(batch, response, scale))
+
+        def score(position: int) -> tuple[float, float]:
+            batch, place = divmod(position, self._batch_size)
+            return of_batch(batch)[place]
+
+        start = min(self.remembered("first rung", lambda: self.first_rung), len(scores) - 1)
+        best = math.inf
         for position in range(start, -1, -1):
-            scores[position], df = self._score(position, response, scale)
-            if scores[position] - COST_PER_DF * df > scores.min():
+            scores[position], df = score(position)
+            best = min(best, scores[position])
+            if scores[position] - COST_PER_DF * df > best:
                 break  # Smoother fits can save no more than the cost of these df.
         n_nodes = np.count_nonzero(self.weights)
         for position in range(start + 1, len(scores)):
-            best = scores.min()
             all_noise = self.criterion in ("cv", "gcv") or best < 1.5 * n_nodes + 2 * _HOPELESS
             if all_noise and scores[position - 1] > best + _HOPELESS:
                 break
-            scores[position], df = self._score(position, response, scale)
+            scores[position], df = score(position)
+            best = min(best, scores[position])
             if df > n_nodes - 1.001:
                 break
         return scores
 
-    def _score(self, position: int, response: Floats, scale: float) -> tuple[float, float]:
-        operator = self._sketch(position)
-        squares = self.weights * (response - operator.apply(response)) ** 2 / scale
-        if self.criterion not in ("cv", "gcv"):
-            return squares.sum() + COST_PER_DF * operator.df, operator.df
-        counts, n_rows = self.nodes.counts, self.nodes.n_rows
-        squares += np.maximum(counts - 1, 0)  # What the rows of one node add, on average.
-        leverage = self.weights * operator.influence / np.maximum(counts, 1)
-        if self.criterion == "gcv":
-            leverage = np.array((operator.df + 1) / n_rows)
-        # A row that is interpolated says nothing of how well it would be predicted.
-        if leverage.max() > 1 - 1e-9:
-            return 1e100 * (position + 1), operator.df
-        return n_rows * math.log(np.sum(squares / (1 - leverage) ** 2) + 1e-200), operator.df
+    @cached_property
+    def _batch_size(self) -> int:
+        """How many rungs are sketched together."""
+        return max(_SKETCHED_AT_ONCE // len(self.nodes), 1) if self.nodes.n_predictors == 1 else 1
 
-    def _sketch(self, position: int) -> Operator:
-        if position not in self._sketches:
-            smoothness, nodes = self.ladder[position], self.nodes
-            fit = self.fit_for(smoothness)
-            sketch = LocalOperator(nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT // 8)
-            in_full = nodes.exact and (len(nodes) <= 150 or self.criterion == "cv")
-            if nodes.axes is not None and not in_full:
-                sketch = LatticeOperator(sketch, self._lattice(fit, sketch=True))
-            self._sketches[position] = sketch
-        return self._sketches[position]
+    def _scores_of(self, batch: int, response: Floats, scale: float) -> list[tuple[float, float]]:
+        """The score and the df of each rung in a batch."""
+        if batch not in self._sketches:
+            on_a_line = self.nodes.n_predictors == 1
+            self._sketches[batch] = self._on_a_line(batch) if on_a_line else self._in_space(batch)
+        fitted, influence = self._sketches[batch]
+        used = self.nodes.counts > 0
+        weights, counts = self.weights[used], self.nodes.counts[used]
+        squares = (response[used] - fitted(response)) ** 2
+        df = np.maximum(influence @ weights - 1, 0)
+        if self.criterion not in ("cv", "gcv"):
+            return list(zip(squares @ weights / scale + COST_PER_DF * df, df, strict=True))
+        # The rows of one node add this much, on average.
+        squares = squares * weights / scale + np.maximum(counts - 1, 0)
+        leverage = weights * influence / np.maximum(counts, 1)
+        if self.criterion == "gcv":
+            leverage = (df[:, None] + 1) / self.nodes.n_rows
+        errors = np.sum(squares / np.maximum(1 - leverage, 1e-9) ** 2, axis=1)
+        # A row that is interpolated says nothing of how well it would be predicted.
+        hopeless = 1e100 * (1 + batch * self._batch_size + np.arange(len(df)))
+        scores = self.nodes.n_rows * np.log(errors + 1e-200)
+        scores = np.where(leverage.max(axis=1) > 1 - 1e-9, hopeless, scores)
+        return list(zip(scores, df, strict=True))
+
+    @property
+    def _in_full(self) -> bool:
+        """Whether a rung is scored from the fit at every node."""
+        return self.nodes.exact and (len(self.nodes) <= 60 or self.criterion == "cv")
+
+    def _on_a_line(self, batch: int) -> _Sketched:
+        rungs = self.ladder[batch * self._batch_size :][: self._batch_size]
+        fit, used = self.fit_for(rungs[0]), self.nodes.counts > 0
+
+        def laid_out() -> Sketch:
+            x = self.nodes.points[used]
+            radii = np.array([self.fit_for(smoothness).radii(x) for smoothness in rungs])
+            per_radius = 1e30 if self._in_full else self._vertices_per_radius / 2
+            return Sketch.of(x, radii, radii * (KERNELS[fit.kernel].width / per_radius))
+
+        sketch = self.remembered(batch, laid_out)
+        at_vertices = LocalWeights(fit, sketch.points, _MOST_WEIGHTS_KEPT // 8, sketch.radii)
+        influence = sketch.influence(at_vertices.influence, 1 / (self.weights[used] + 1e-300))
+        return _Sketched(partial(_interpolated, sketch, at_vertices), influence)
+
+    def _in_space(self, position: int) -> _Sketched:
+        smoothness, used = self.ladder[position], self.nodes.counts > 0
+        fit = self.fit_for(smoothness)
+        sketch = LocalOperator(self.nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT // 8)
+        if self.nodes.axes is not None and not self._in_full:
+            sketch = LatticeOperator(sketch, self._lattice(fit, sketch=True))
+        return _Sketched(partial(_applied, sketch, used), sketch.influence[None, used])
+
+    @property
+    def _vertices_per_radius(self) -> float:
+        return _VERTICES_PER_RADIUS[self.nodes.n_predictors] * (1.0 if self.degree < 2 else 1.3)
 
     def _lattice(self, fit: LocalFit, *, sketch: bool) -> Lattice:
         n_axes = self.nodes.n_predictors
-        per_radius = _VERTICES_PER_RADIUS[n_axes] * (0.5 if sketch else 1.0)
-        per_radius *= 1.0 if self.degree < 2 else 1.3
+        per_radius = self._vertices_per_radius * (0.5 if sketch else 1.0)
         axes, spacings = [], []
         for k, probes in enumerate(self._probes):
-            axis = probes.reshape(len(probes), -1)[:, k]
-            some = np.arange(len(axis))
-            if n_axes > 1:  # Radii are dear in space, and change slowly.
-                some = np.unique(np.linspace(0, len(axis) - 1, _MOST_PROBES).astype(int))
+            axis = probes[:, k]
+            # Radii are dear in space, and change slowly.
+            some = np.unique(np.linspace(0, len(axis) - 1, _MOST_PROBES).astype(int))
             widths = np.interp(axis, axis[some], fit.widths(probes[some]))
             axes.append(axis)
             spacings.append(widths * self.sites.units[k] / per_radius)

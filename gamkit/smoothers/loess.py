@@ -75,7 +75,7 @@ class _LoessTuner(LocalTuner):
     @cached_property
     def _rows(self) -> RankedRows | RowsInSpace:
         if self.nodes.n_predictors == 1:
-            return RankedRows.of(self.nodes, self.sites.period)
+            return self.remembered("rows", lambda: RankedRows.of(self.nodes, self.sites.period))
         return RowsInSpace.of(self.nodes, self.sites.units)
 
     def at(self, smoothness: float) -> LocalOperator:
@@ -102,8 +102,9 @@ class _LoessTuner(LocalTuner):
         if least > 1:
             return np.array(_WIDE_SPANS, float)
         ratio = RUNG_RATIO ** math.sqrt(self.nodes.n_predictors)
-        count = math.ceil(math.log(least) / math.log(ratio)) + 1
-        return np.concatenate([_WIDE_SPANS, np.geomspace(1, least, count)])
+        # The same rungs whatever the nodes, so that a grid and the rows lead to the same choice.
+        spans = ratio ** np.arange(math.ceil(math.log(least) / math.log(ratio)) + 1)
+        return np.concatenate([_WIDE_SPANS, np.maximum(spans, least)])
 
     @property
     def first_rung(self) -> int:

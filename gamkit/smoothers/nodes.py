@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from gamkit.arrays import Floats
 from gamkit.grid.histogram import Histogram
@@ -27,6 +27,8 @@ class Nodes:
     """The distribution of each predictor over the rows, in more detail than the nodes give."""
     axes: tuple[Floats, ...] | None = None
     """If the nodes are a full product grid (last axis fastest), its axes."""
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Where a smoother may keep, between scoring steps, what does not depend on the weights."""
 
     def __len__(self) -> int:
         return len(self.points)
