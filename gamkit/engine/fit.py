@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.functions import AdditivePredictor, TermFunction
+from gamkit.engine.limits import within_limits
 from gamkit.engine.problem import Problem
 from gamkit.engine.rows import ParametricLayout, Rows
 from gamkit.engine.scoring import Controls, Solution, local_scoring
@@ -71,6 +72,7 @@ def fit_model(
         n_rows,
         controls.exact,
     )
+    layouts = within_limits(specs, layouts)
 
     def run(data: Partitions[Rows], layouts: Sequence[Layout], last: Fit | None) -> Fit:
         problem = Problem(data, n_rows, parametric, specs, layouts, controls.select)

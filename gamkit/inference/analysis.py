@@ -12,11 +12,10 @@ from gamkit.engine.fit import Fit, aliased_columns, design_coefficients, term_fu
 from gamkit.errors import blaming
 from gamkit.inference.directions import leading_directions, plausible_operator
 from gamkit.inference.joint import Columns, JointSystem
+from gamkit.inference.limits import MOST_LEVELS_AS_COLUMNS, check_joint_size
 from gamkit.inference.posterior import CurveUncertainty, LevelUncertainty, Posterior
 from gamkit.inference.term_tests import Alternatives, TermTests, random_intercept_tests
 from gamkit.smoothers.curves import Trend
-
-_MOST_LEVELS_AS_COLUMNS = 400
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,7 @@ class Analysis:
 
 def analyse(fit: Fit, scale: float, df_scale: float) -> Analysis:
     """`df_scale` is the residual df of an estimated `scale`, or infinity if the scale is known."""
+    check_joint_size(fit)
     problem = fit.problem
     terms = []
     for position, term in enumerate(problem.terms):
@@ -72,7 +72,7 @@ class _CurveTerm(_SmoothTerm):
     def __init__(self, fit: Fit, position: int) -> None:
         super().__init__(fit, position)
         term, linear = self.term, self.backfitter.linear
-        scale = self.backfitter.tuning_scale
+        scale = self.backfitter.tuning_scales
         self._directions = [leading_directions(part, scale) for part in term.components]
         kept = linear.kept_trends(position)
         blocks = [term.trends[:, kept]]
@@ -114,12 +114,12 @@ class _RandomTerm(_SmoothTerm):
 
     def __init__(self, fit: Fit, position: int) -> None:
         super().__init__(fit, position)
-        operator = plausible_operator(self.term.components[0], self.backfitter.tuning_scale)
+        operator = plausible_operator(self.term.components[0], self.backfitter.tuning_scales)
         self._weights, size = operator.weights, self.term.size
         self._ridge = float(
             np.clip(operator.smoothness, *self._weights.mean() * np.array([1e-9, 1e12]))
         )
-        if size > _MOST_LEVELS_AS_COLUMNS:
+        if size > MOST_LEVELS_AS_COLUMNS:
             nothing = np.empty((size, 0))
             self.columns = Columns(nothing, np.empty(0), nothing, self._ridge)
         else:

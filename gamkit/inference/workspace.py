@@ -89,7 +89,8 @@ class Workspace:
 
     @cached_property
     def analysis(self) -> Analysis:
-        scale = max(self.goodness.scale, 1e-290)
+        # In an exact fit, effects the size of rounding errors must not seem significant.
+        scale = max(self.goodness.scale, 1e-4 * self.fit.solution.backfitter.least_scale)
         with threads(self.n_jobs):
             return analyse(self.fit, scale, self.model.df_scale)
 

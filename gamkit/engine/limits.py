@@ -1,0 +1,42 @@
+"""The stated limits on smooth terms, checked before their blocks are allocated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gamkit.engine.terms import TermSpec
+from gamkit.errors import LimitError
+from gamkit.smoothers.layout import Layout
+
+MAX_CURVES = 2_000
+"""In the whole model, where `by=` makes one for each level."""
+MAX_BY_SIZE = 50_000_000
+"""Levels² × nodes: each level has its own columns, and each column spans every level's nodes."""
+_BY_SIZE_TO_REFINE_TO = 5_000_000
+
+
+def within_limits(specs: Sequence[TermSpec], layouts: Sequence[Layout]) -> list[Layout]:
+    """Refuse terms that are too large, and keep the others from being refined until they are."""
+    n_curves = sum(spec.n_curves for spec in specs)
+    if n_curves > MAX_CURVES:
+        raise LimitError(
+            f"The smooth terms have {n_curves:,} curves, counting each by= level, and the limit is "
+            f"{MAX_CURVES:,}. Give a factor with many levels one curve and re() instead."
+        )
+    return [
+        _limited(spec, layout) if spec.n_curves > 1 else layout
+        for spec, layout in zip(specs, layouts, strict=True)
+    ]
+
+
+def _limited(spec: TermSpec, layout: Layout) -> Layout:
+    n_nodes, resolution = len(layout.grid.points), layout.resolution
+    if spec.n_curves**2 * n_nodes > MAX_BY_SIZE:
+        cheaper = "" if resolution.placement == "grid" else "a spline or loess without exact=True, "
+        raise LimitError(
+            f"{spec.label} has {spec.n_curves:,} levels on {n_nodes:,} nodes, and levels² × nodes "
+            f"is limited to {MAX_BY_SIZE:,}. Use {cheaper}fewer levels, or one curve and re()."
+        )
+    most = min(resolution.most, _BY_SIZE_TO_REFINE_TO // spec.n_curves**2)
+    return replace(layout, resolution=replace(resolution, most=most))
