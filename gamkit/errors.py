@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 
@@ -52,8 +53,23 @@ class SmoothnessWarning(GamWarning):
     """The smoothness that was asked for is out of the data's reach."""
 
 
+_muted: ContextVar[frozenset[type[GamWarning]]] = ContextVar("muted", default=frozenset())
+
+
+@contextmanager
+def muting(categories: Iterable[type[GamWarning]]) -> Iterator[None]:
+    """Hold back some warnings in this thread alone, which `catch_warnings` cannot do."""
+    token = _muted.set(frozenset(categories))
+    try:
+        yield
+    finally:
+        _muted.reset(token)
+
+
 def warn(message: str, category: type[GamWarning]) -> None:
     """Issue a warning that points at the first caller outside gamkit."""
+    if category in _muted.get():
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "gamkit":

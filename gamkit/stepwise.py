@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamkit.errors import GamError, GamWarning, MissingDataWarning, unknown
+from gamkit.errors import GamError, GamWarning, MissingDataWarning, muting, unknown
 from gamkit.families import make_family
 from gamkit.formula import Environment, ModelSpec, ParametricTerm, SmoothTerm, capture_environment
 from gamkit.formula.parsing import parse
@@ -112,13 +111,9 @@ def stepwise(
     return chosen
 
 
-@contextmanager
-def _silence() -> Iterator[None]:
+def _silence() -> AbstractContextManager[None]:
     """Warnings about the data concern every candidate; the rest, only the one that is chosen."""
-    with warnings.catch_warnings():
-        for category in {*GamWarning.__subclasses__()} - {MissingDataWarning}:
-            warnings.simplefilter("ignore", category)
-        yield
+    return muting({*GamWarning.__subclasses__()} - {MissingDataWarning})
 
 
 def _descend(scope: _Scope, criterion: Callable[[State], float]) -> Iterator[State]:
