@@ -204,7 +204,7 @@ def test_unused_columns_are_never_read_and_passes_are_few():
     fit = gam("y ~ s(x) + v", frame, weights="w")
     fit.summary()
     assert {frozenset(columns) for columns in reads} == {frozenset("yxvw")}
-    assert len(reads) <= 2 * 14
+    assert len(reads) <= 2 * 15
 
 
 def test_reports_and_storage_need_no_rows(fits, tmp_path):

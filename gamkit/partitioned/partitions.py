@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from gamkit.grid.partitions import add
+from gamkit.grid.partitions import Partitions, add
 from gamkit.partitioned.frames import Shared, shared
 
 T = TypeVar("T")
@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class OnDask(Generic[T]):
+class OnDask(Partitions[T]):
     """Pieces that are made afresh from the frame's partitions in each pass.
 
     Nothing is kept between passes. So a worker's memory does not depend on the number of rows,
