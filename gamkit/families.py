@@ -28,6 +28,7 @@ LINKS = {
     "inverse": links.InversePower,
     "inverse_squared": links.InverseSquared,
 }
+_ROWS_IN_CACHE = 2**15
 _LINK_SYNONYMS = {"cauchit": "cauchy", "inverse_power": "inverse", "1/mu^2": "inverse_squared"}
 
 
@@ -168,7 +169,7 @@ class Family:
             return np.asarray(self.link.inverse_deriv(self._limited(eta)))
 
     def variance(self, mean: Floats) -> Floats:
-        return np.asarray(self.distribution.variance(mean))
+        return mean - mean * mean if self.is_binomial else self.distribution.variance(mean)
 
     def allows(self, mean: Floats) -> bool:
         """Whether every mean is one that the family can have."""
@@ -188,6 +189,9 @@ class Family:
 
     def deviance(self, y: Floats, mean: Floats, prior: Floats | None) -> float:
         with np.errstate(all="ignore"):
+            if self.is_binomial and not (y - y * y).any():  # Only one of the two terms is needed.
+                logs = np.log(np.abs(1 - y - mean))
+                return -2 * float(logs.sum() if prior is None else prior @ logs)
             return float(self.distribution.deviance(y, mean, 1.0 if prior is None else prior))
 
     def working(self, y: Floats, eta: Floats, prior: Floats | None) -> Working:
@@ -197,16 +201,28 @@ class Family:
             scores = residuals if prior is None else prior * residuals
             squares = float(scores @ residuals)
             return Working(prior, scores, squares, squares)
+        weights, scores, sums = np.zeros(len(y)), np.zeros(len(y)), np.zeros(2)
+        for start in range(0, len(y), _ROWS_IN_CACHE):
+            rows = slice(start, start + _ROWS_IN_CACHE)
+            own = None if prior is None else prior[rows]
+            sums += self._expand(y[rows], eta[rows], own, weights[rows], scores[rows])
+        return Working(weights, scores, float(sums[0]), float(sums[1]))
+
+    def _expand(
+        self, y: Floats, eta: Floats, prior: Floats | None, weights: Floats, scores: Floats
+    ) -> tuple[float, float]:
+        """Fill in `weights` and `scores`; return the deviance and Pearson's χ²."""
         mean = self.mean(eta)
         if not self.allows(mean):
-            return Working(np.zeros(len(y)), np.zeros(len(y)), math.inf, math.inf)
+            return math.inf, math.inf
         with np.errstate(all="ignore"):
             variance, residuals = self.variance(mean), y - mean
             precision = (1.0 if prior is None else prior) / variance
             slope = variance if self._is_canonical else self.mean_slope(eta)
             gain = precision * slope
-            pearson = float((precision * residuals) @ residuals)
-            return Working(gain * slope, gain * residuals, self.deviance(y, mean, prior), pearson)
+            np.multiply(gain, slope, out=weights)
+            np.multiply(gain, residuals, out=scores)
+            return self.deviance(y, mean, prior), float((precision * residuals) @ residuals)
 
     @property
     def _is_canonical(self) -> bool:

@@ -10,14 +10,20 @@ import numpy as np
 
 from gamkit.arrays import Floats
 from gamkit.engine.anderson import Anderson
+from gamkit.engine.confounding import set_floors
+from gamkit.engine.coupling import Coupling
 from gamkit.engine.linear import LinearPart
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Linearisation, Residuals
-from gamkit.engine.terms import sweep_order
+from gamkit.engine.terms import TuningScales, sweep_order
 from gamkit.errors import DataError, GamError, blaming
 
 _SWEEPS_THAT_TUNE = 60
 """Choices of smoothness that still move after this many sweeps are taken as they stand."""
+_WORK_WORTH_COUPLING = 200_000
+"""From this many rows times terms, a sweep costs more than setting up the correction does."""
+_PATIENCE = 10
+"""The sweeps still to come at which a thorough correction is the cheaper way."""
 
 
 class Outcome(NamedTuple):
@@ -26,6 +32,12 @@ class Outcome(NamedTuple):
     """An estimate of the distance to the fixed point, in standard errors."""
     explained: float
     """The fall in the working sum of squares."""
+
+
+def still_to_come(step: float, previous: float) -> float:
+    """The sum of the later steps, if they go on shrinking as these two did, within reason."""
+    rate = min(max(step / (previous + 1e-300), 0.05), 0.9)
+    return step * rate / (1 - rate)
 
 
 class Backfitter:
@@ -37,12 +49,18 @@ class Backfitter:
         self.problem, self.linear = problem, LinearPart(problem)
         self._known_scale, self._on_sweep = known_scale, on_sweep
         self._anderson = Anderson(problem.size)
-        self._starts = [block.start for block in problem.slices if block.stop > block.start]
+        self._coupling: Coupling | None = None
+        self._is_dear = problem.n_rows * (len(problem.terms) - 1) > _WORK_WORTH_COUPLING
+        self._is_slow = False
+        self._jump_to_come = np.zeros(problem.size)
+        self._starts = np.array([at.start for at in problem.slices if at.stop > at.start], np.intp)
+        self._weights = self._coupled_weights = self._linear_weights = np.empty(0)
         self._df_beyond_trends = 0.0
         self.sweeps = 0
         self.least_scale = 0.0
         """A floor under the scale, without which an exact fit would never seem converged."""
-        self.scale = self.tuning_scale = 1.0
+        self.scale, self.tuning_scales = 1.0, TuningScales(1.0, 1.0)
+        set_floors(problem)
 
     @property
     def df(self) -> float:
@@ -55,48 +73,67 @@ class Backfitter:
     def distance(self, change: Floats) -> float:
         """The largest change in any block, as a bound on its change in standard errors."""
         squares = np.add.reduceat((change * self._root_weights) ** 2, self._starts)
-        return math.sqrt(squares.max() / self.scale)
+        return math.sqrt(squares.max(initial=0) / self.scale)
 
     def solve(
         self, working: Linearisation, start: Floats, tol: float, share: float, max_sweeps: int
     ) -> Outcome:
         """Sweep until what remains is below `tol`, or below `share` of the way come."""
-        self._reweight(working)
+        self._reweight(working, tol)
         residuals, coefficients = working.residuals, start.copy()
-        explained = self._linear_step(residuals, coefficients, working.scores)
-        for sweep in range(1, max_sweeps + 1):
+        change, explained = self.linear.step(working.scores)
+        change += self._jump_to_come
+        coefficients += change
+        steps = [0.0]
+        while True:
             self._estimate_scale(working, explained)
             before = coefficients.copy()
-            self._sweep(residuals, coefficients)
-            scores = np.concatenate(residuals.scores(range(len(self.problem.slices))))
+            scores = self._sweep(residuals, coefficients, change)
             explained = float((working.scores + scores) @ (coefficients - start))
-            explained += self._linear_step(residuals, coefficients, scores)
-            step = coefficients - before
+            change, gain = self.linear.step(scores)
+            coefficients += change
+            explained += gain
             if not math.isfinite(explained):
                 raise GamError("Backfitting diverged. Ask for smoother curves, or fewer of them.")
-            jump = self._anderson.jump(coefficients, step * self._root_weights)
-            remaining = max(self.distance(step), self.distance(jump))
+            steps.append(self.distance(coefficients - before))
+            self._couple(residuals, steps, tol)
+            jump = self._jump(scores, before, coefficients)
+            # The correction accounts for most of what further sweeps would do.
+            most = steps[-1] * (0.2 if self._coupling else 1)
+            remaining = max(self.distance(jump), min(still_to_come(steps[-1], steps[-2]), most))
             self._on_sweep(remaining)
-            if sweep == max_sweeps or remaining < max(
-                tol, share * self.distance(coefficients - start)
-            ):
-                break
-            self._move(residuals, coefficients, jump)
-        self._estimate_scale(working, explained)
-        return Outcome(coefficients, remaining, explained)
+            enough = max(tol, share * self.distance(coefficients - start))
+            if remaining < enough or len(steps) > max_sweeps:
+                self._estimate_scale(working, explained)
+                self._jump_to_come = jump
+                return Outcome(coefficients, remaining, explained)
+            coefficients += jump
+            change += jump
 
-    def _reweight(self, working: Linearisation) -> None:
-        self.linear.reweight(working.gram)
-        for term, weights in zip(self.problem.terms, working.node_weights, strict=True):
-            with blaming(term.spec.label):
-                term.reweight(weights)
-        diagonal = np.concatenate([self.linear.parametric_weights, *working.node_weights])
-        self._root_weights = np.sqrt(diagonal)
+    def _reweight(self, working: Linearisation, tol: float) -> None:
+        """Weights that have moved by less than `tol` move no fit by that share of its error."""
         self._anderson.interrupt()
+        weights = np.concatenate([np.empty(0), *working.node_weights])
+        if self.problem.terms and _within(weights, self._weights, tol):
+            return
+        self._weights = weights
+        # The linear step need not be exact for the fixed point to be, and its pass is dear.
+        if not (self._is_dear and _within(weights, self._linear_weights, 0.03)):
+            self.linear.reweight(working.residuals)
+            self._linear_weights = weights
+        for term, own in zip(self.problem.terms, working.node_weights, strict=True):
+            with blaming(term.spec.label):
+                term.reweight(own)
+        self._root_weights = np.sqrt(np.concatenate([self.linear.parametric_weights, weights]))
+        if not _within(weights, self._coupled_weights, 0.01 if self._is_slow else 0.3):
+            self._coupling = None
 
-    def _sweep(self, residuals: Residuals, coefficients: Floats) -> None:
+    def _sweep(self, residuals: Residuals, coefficients: Floats, pending: Floats) -> Floats:
+        """Update each term in turn, after the `pending` change; return all blocks' scores."""
         problem = self.problem
-        scale = self.tuning_scale if self.sweeps < _SWEEPS_THAT_TUNE else None
+        for block, part in enumerate(problem.blocks(pending)):
+            residuals.subtract(block, part)
+        scale = self.tuning_scales if self.sweeps < _SWEEPS_THAT_TUNE else None
         self._df_beyond_trends = 0.0
         for position in self.active:
             term, block = problem.terms[position], problem.first_smooth + position
@@ -106,30 +143,43 @@ class Backfitter:
             residuals.subtract(block, change)
             values += change
             self._df_beyond_trends += sum(part.df_beyond_trend for part in term.components)
+        if not self.sweeps:
+            self._require_enough_rows()
         self.sweeps += 1
-        self._require_enough_rows()
+        return np.concatenate(residuals.scores(range(len(problem.slices))))
 
-    def _linear_step(self, residuals: Residuals, coefficients: Floats, scores: Floats) -> float:
-        change, explained = self.linear.step(scores)
-        self._move(residuals, coefficients, change)
-        return explained
+    def _couple(self, residuals: Residuals, steps: list[float], tol: float) -> None:
+        """Set up the coarse-grid correction if sweeps are dear, and a thorough one if slow."""
+        problem = self.problem
+        if not self._is_slow and len(steps) > 4 and steps[-1] > tol:
+            rate = math.sqrt(steps[-1] / (steps[-3] + 1e-300))
+            self._is_slow = min(rate, 1) ** (_PATIENCE + len(problem.terms) / 2) * steps[-1] > tol
+            self._coupling = None if self._is_slow else self._coupling
+        if self._coupling is None and problem.terms and (self._is_dear or self._is_slow):
+            self._coupling = Coupling(problem, self.linear, residuals, self.active, self._is_slow)
+            self._coupled_weights = self._weights
+            self._anderson = Anderson(problem.size)
 
-    def _move(self, residuals: Residuals, coefficients: Floats, change: Floats) -> None:
-        coefficients += change
-        for block, part in enumerate(self.problem.blocks(change)):
-            residuals.subtract(block, part)
+    def _jump(self, scores: Floats, before: Floats, after: Floats) -> Floats:
+        """How far beyond a sweep's result the fixed point seems to lie."""
+        correction = self._coupling.correction(scores) if self._coupling else np.zeros(len(after))
+        result = after + correction
+        return correction + self._anderson.jump(result, (result - before) * self._root_weights)
 
     def _estimate_scale(self, working: Linearisation, explained: float) -> None:
-        """Pearson's estimate; for choosing smoothness, raised where the data are few."""
-        n_rows = self.problem.n_rows
-        if self._known_scale:
-            self.tuning_scale = 1 + TUNE["known"] / max(working.information, 1.0)
-            return
+        """Pearson's estimate. For choosing smoothness, it is raised as the df approach the rows."""
         squares = max(working.pearson - explained, 0.0)
-        residual_df = max(n_rows - self.df, 0.5)
-        self.scale = max(squares / residual_df, self.least_scale)
-        wary_df = max(residual_df - TUNE["gauss"] * self._df_beyond_trends, residual_df / 10)
-        self.tuning_scale = self.scale * residual_df / wary_df
+        residual_df = max(self.problem.n_rows - self.df, 0.5)
+        estimate = max(squares / residual_df, self.least_scale)
+        wary = (
+            estimate
+            * residual_df
+            / max(residual_df - 0.4 * self._df_beyond_trends, residual_df / 10)
+        )
+        self.scale = 1.0 if self._known_scale else estimate
+        self.tuning_scales = TuningScales(
+            *((1.0, max(wary, 1.0)) if self._known_scale else (wary, wary))
+        )
 
     def _require_enough_rows(self) -> None:
         asked = self.linear.rank + sum(
@@ -146,4 +196,7 @@ class Backfitter:
             )
 
 
-TUNE = {"known": 5.0, "gauss": 0.4}
+def _within(weights: Floats, earlier: Floats, share: float) -> bool:
+    """Whether the weights have moved by less than `share` of themselves, on average."""
+    same_nodes = weights.shape == earlier.shape
+    return same_nodes and bool(np.abs(weights - earlier).sum() < share * earlier.sum())

@@ -19,7 +19,7 @@ def improved_alpha(problem: Problem, coefficients: Floats, family: Family) -> tu
     blocks = problem.blocks(coefficients)
 
     def prepare(piece: Piece) -> tuple[Floats, ...]:
-        weights = np.ones(len(piece.response)) if piece.weights is None else piece.weights
+        weights = piece.prior_weights
         # The costly special functions depend on y alone, which takes few values.
         values = np.unique(piece.response)
         totals = np.bincount(np.searchsorted(values, piece.response), weights, len(values))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -11,48 +10,12 @@ from scipy.linalg import lapack
 
 from gamkit.arrays import Floats, Indices, Mask, Matrix
 from gamkit.engine.problem import Problem
+from gamkit.engine.residuals import Residuals
 from gamkit.errors import GamError
-from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis
-from gamkit.grid.products import cross_product
-from gamkit.grid.threads import chunks
 
 _ALIASED = 1e-8
 """A column is aliased if those before it leave less than this share of its sum of squares."""
 _RIDGE = 1e-12
-_CELLS_AT_A_TIME = 2**19
-
-
-@dataclass(frozen=True)
-class TrendGram:
-    """Computes XᵀWX on a piece, for X = (numeric columns, smooths' trends, factors)."""
-
-    trends: Sequence[Matrix]
-
-    def __call__(self, bases: Sequence[Basis], weights: Floats) -> Matrix:
-        dense, *rest = bases
-        factors = [basis for basis in rest if isinstance(basis, CodedBasis)]
-        smooths = [basis for basis in rest if isinstance(basis, NodeBasis)]
-        assert isinstance(dense, DenseBasis)
-        width = dense.size + sum(trend.shape[1] for trend in self.trends)
-        edges = list(pairwise(accumulate((basis.size for basis in factors), initial=width)))
-        gram = np.zeros((edges[-1][1] if edges else width,) * 2)
-        for rows in chunks(len(weights), max(_CELLS_AT_A_TIME // (width + 1), 4096)):
-            root = np.sqrt(weights[rows])
-            columns = np.zeros((width, len(root)))
-            np.multiply(dense.columns[:, rows], root, out=columns[: dense.size])
-            remaining = iter(columns[dense.size :])
-            for basis, trend in zip(smooths, self.trends, strict=True):
-                part = basis.rows(rows)
-                for values in trend.T:
-                    part.spread(values, next(remaining), root)
-            gram[:width, :width] += columns @ columns.T
-            for factor, (start, stop) in zip(factors, edges, strict=True):
-                part_of_factor = CodedBasis(factor.cells.rows(rows), factor.coding)
-                gram[:width, start:stop] += cross_product(DenseBasis(columns), part_of_factor, root)
-        for k, (left, (top, bottom)) in enumerate(zip(factors, edges, strict=True)):
-            for right, (start, stop) in zip(factors[k:], edges[k:], strict=True):
-                gram[top:bottom, start:stop] = cross_product(left, right, weights)
-        return np.triu(gram) + np.triu(gram, 1).T
 
 
 class LinearPart:
@@ -72,11 +35,10 @@ class LinearPart:
             int(problem.parametric.has_intercept and not term.spec.has_multiplier)
             for term in problem.terms
         ]
-        trends = [term.trends[:, skip:] for term, skip in zip(problem.terms, skipped, strict=True)]
-        self.gram_of = TrendGram(trends)
+        self._trends = [t.trends[:, skip:] for t, skip in zip(problem.terms, skipped, strict=True)]
         widths = [block.stop - block.start for block in problem.slices[: problem.first_smooth]]
         self._n_parametric = sum(widths)
-        self._source = _sources(widths, [trend.shape[1] for trend in trends], skipped)
+        self._skipped = skipped
         widths += [term.trends.shape[1] for term in problem.terms]
         self.columns = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
         """Each block's columns."""
@@ -86,24 +48,53 @@ class LinearPart:
     def rank(self) -> int:
         return int(self.kept.sum())
 
-    def reweight(self, computed: Matrix) -> None:
-        gram = computed[np.ix_(self._source, self._source)]
+    def reweight(self, residuals: Residuals) -> None:
+        computed = residuals.gram([None] * self._problem.first_smooth + [*self._trends])
+        places, _ = self._places([0] * len(self._trends))
+        gram = computed[places[:, None], places]
         if not self._is_settled:
             self._find_aliases(gram)
         self.parametric_weights = np.diag(gram)[: self._n_parametric]
         reduced = self._reduced(self._reduced(gram).T)
         self._solve = _Cholesky(reduced).solve
         if not self._is_settled:
-            self._relations = self._expanded(self._solve(self._reduced(gram[:, ~self.kept])))
+            self._relations = self.solve(gram[:, ~self.kept])
             self._is_settled = True
 
     def step(self, scores: Floats) -> tuple[Floats, float]:
         """The least-squares change in all coefficients, and the fall in the sum of squares."""
+        gradient = self.gradient(scores)
+        solution = self.solve(gradient)
+        return self.on_nodes(solution), float(solution @ gradient)
+
+    def gradient(self, scores: Floats) -> Floats:
+        """XᵀW·r, from the blocks' scores."""
         blocks = zip(self._problem.terms, self._problem.smooth_slices, strict=True)
         own = [scores[block] @ term.trends for term, block in blocks]
-        gradient = self._reduced(np.concatenate([scores[: self._n_parametric], *own]))
-        solution = self._solve(gradient)
-        return self._on_nodes(self._expanded(solution)), float(solution @ gradient)
+        return np.concatenate([scores[: self._n_parametric], *own])
+
+    def solve(self, right: Floats) -> Floats:
+        """(XᵀWX)⁻¹·right, with 0 for the aliased columns."""
+        return self._expanded(self._solve(self._reduced(right)))
+
+    def products_with(
+        self, residuals: Residuals, others: Sequence[Matrix], stride: int
+    ) -> tuple[Matrix, Matrix]:
+        """XᵀWU and UᵀWU, where U has the columns `others` on each smooth term's nodes."""
+        maps = [np.hstack(pair) for pair in zip(self._trends, others, strict=True)]
+        computed = residuals.gram([None] * self._problem.first_smooth + [*maps], stride)
+        own, theirs = self._places([columns.shape[1] for columns in others])
+        return computed[own[:, None], theirs], computed[theirs[:, None], theirs]
+
+    def _places(self, widths: Sequence[int]) -> tuple[Indices, Indices]:
+        """Where the columns stand when `widths` others follow each term's, and where those do."""
+        own, others, start = list(range(self._n_parametric)), list[int](), self._n_parametric
+        for trends, skip, width in zip(self._trends, self._skipped, widths, strict=True):
+            stop = start + trends.shape[1]
+            own += [0] * skip + list(range(start, stop))
+            others += range(stop, stop + width)
+            start = stop + width
+        return np.array(own, np.intp), np.array(others, np.intp)
 
     def identified(self, coefficients: Floats, levels: Sequence[float | None]) -> Floats:
         """The same predictor, with no smooth holding any of an aliased column.
@@ -118,7 +109,7 @@ class LinearPart:
             if level is not None and not self.kept_trends(position)[0]:
                 amounts[0] = level
             held[self._trend_columns(position)] = amounts
-        return coefficients + self._on_nodes(self._relations @ held[~self.kept] - held)
+        return coefficients + self.on_nodes(self._relations @ held[~self.kept] - held)
 
     def kept_trends(self, position: int) -> Mask:
         return self.kept[self._trend_columns(position)]
@@ -188,19 +179,10 @@ class LinearPart:
         values[self._others] = reduced[width:]
         return values
 
-    def _on_nodes(self, values: Floats) -> Floats:
+    def on_nodes(self, values: Floats) -> Floats:
         terms = zip(self._problem.terms, self.columns[self._problem.first_smooth :], strict=True)
         trends = [term.trends @ values[columns] for term, columns in terms]
         return np.concatenate([values[: self._n_parametric], *trends])
-
-
-def _sources(parametric: list[int], trends: list[int], skipped: list[int]) -> Indices:
-    """For each column, block by block, its place in what `TrendGram` computes."""
-    dense, after_trends = parametric[0], parametric[0] + sum(trends)
-    sources = [*range(dense), *range(after_trends, after_trends + sum(parametric[1:]))]
-    for ends, skip in zip(pairwise(accumulate(trends, initial=dense)), skipped, strict=True):
-        sources += [0] * skip + list(range(*ends))
-    return np.array(sources, np.intp)
 
 
 class _Cholesky:

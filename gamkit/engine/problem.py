@@ -30,6 +30,10 @@ class Piece:
     weights: Floats | None
     offset: Floats | None
 
+    @property
+    def prior_weights(self) -> Floats:
+        return np.ones(len(self.response)) if self.weights is None else self.weights
+
     def working(self, blocks: Sequence[Floats], family: Family, shift: float = 0.0) -> Working:
         return family.working(self.response, self.predictor(blocks, shift), self.weights)
 

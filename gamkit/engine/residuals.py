@@ -8,17 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.engine.linear import TrendGram
 from gamkit.engine.problem import Piece, Problem
 from gamkit.families import Family, Working
 from gamkit.grid.basis import ONES, Basis, NodeBasis
 from gamkit.grid.partitions import InMemory, Partitions
-from gamkit.grid.products import cross_product, pairs
+from gamkit.grid.products import cross_product, gram, mapped, pairs
+
+Expanded: TypeAlias = tuple[Sequence[Basis], Working]
+Maps: TypeAlias = Sequence[Matrix | None]
+
+_MOST_BLOCKS_TO_TABULATE = 8
 
 
 class Residuals(Protocol):
@@ -28,11 +32,14 @@ class Residuals(Protocol):
     def subtract(self, block: int, change: Floats) -> None:
         """Take B·change from r."""
 
+    def gram(self, maps: Maps, stride: int = 1) -> Matrix:
+        """XᵀWX for X = (B₁·map₁, ...); an estimate from one row in `stride` will do."""
+
 
 class RowResiduals:
     """Holds W·r for each row, and puts subtractions off until the next pass."""
 
-    def __init__(self, pieces: Partitions[tuple[Sequence[Basis], Working]]) -> None:
+    def __init__(self, pieces: Partitions[Expanded]) -> None:
         self._pieces = pieces
         self._pending: dict[int, Floats] = {}
 
@@ -42,7 +49,7 @@ class RowResiduals:
     def scores(self, blocks: Sequence[int]) -> list[Floats]:
         pending, self._pending = self._pending, {}
 
-        def one_pass(piece: tuple[Sequence[Basis], Working]) -> list[Floats]:
+        def one_pass(piece: Expanded) -> list[Floats]:
             bases, working = piece
             weights = ONES if working.weights is None else working.weights
             for block, change in pending.items():
@@ -51,6 +58,19 @@ class RowResiduals:
 
         return self._pieces.total(one_pass)
 
+    def gram(self, maps: Maps, stride: int = 1) -> Matrix:
+        def of_piece(piece: Expanded) -> Matrix:
+            bases, working = piece
+            if stride == 1:
+                return gram(bases, maps, working.full_weights)
+            # Uneven steps, so as not to fall in with a cycle in the data.
+            steps = np.arange(len(working.scores) // stride)
+            rows = ((steps + steps * 0.6180339887 % 1) * stride).astype(np.intp)
+            weights = np.ones(len(rows)) if working.weights is None else working.weights[rows]
+            return gram([basis.rows(rows) for basis in bases], maps, stride * weights)
+
+        return self._pieces.total(of_piece)
+
 
 class TableResiduals:
     """Holds each block's scores, and the tables that say how they move."""
@@ -58,13 +78,25 @@ class TableResiduals:
     def __init__(self, scores: Sequence[Floats], tables: dict[tuple[int, int], Any]) -> None:
         self._scores, self._tables = list(scores), tables
 
+    def _table(self, left: int, right: int) -> Any:
+        return self._tables[left, right] if left <= right else self._tables[right, left].T
+
     def subtract(self, block: int, change: Floats) -> None:
         for other, scores in enumerate(self._scores):
-            table = self._tables[other, block] if other <= block else self._tables[block, other].T
-            self._scores[other] = scores - table @ change
+            self._scores[other] = scores - self._table(other, block) @ change
 
     def scores(self, blocks: Sequence[int]) -> list[Floats]:
         return [self._scores[block] for block in blocks]
+
+    def gram(self, maps: Maps, stride: int = 1) -> Matrix:
+        upper = {
+            (j, k): mapped(mapped(table, maps[k]).T, maps[j]).T
+            for (j, k), table in self._tables.items()
+        }
+        blocks = range(len(maps))
+        return np.block(
+            [[upper[j, k] if j <= k else upper[k, j].T for k in blocks] for j in blocks]
+        )
 
 
 @dataclass(frozen=True)
@@ -74,50 +106,55 @@ class Linearisation:
     deviance: float
     pearson: float
     """The weighted sum of squares of the working residuals."""
-    information: float
-    """The sum of the working weights."""
     node_weights: Sequence[Floats]
-    gram: Matrix
     scores: Floats
     residuals: Residuals
 
 
 def linearise(
-    problem: Problem, gram_of: TrendGram, coefficients: Floats, family: Family, shift: float = 0.0
+    problem: Problem, coefficients: Floats, family: Family, shift: float = 0.0
 ) -> Linearisation:
     """Make one pass over the data. The likelihood is expanded about η + `shift`."""
     blocks = problem.blocks(coefficients)
-    in_memory = isinstance(problem.pieces, InMemory)
+    needed = pairs(len(blocks)) if _prefers_tables(problem, family) else []
 
-    def expand(piece: Piece) -> tuple[Sequence[Basis], Working]:
+    def expand(piece: Piece) -> Expanded:
         working = piece.working(blocks, family, shift)
         if shift:
-            working.scores[:] += shift * working.full_weights
+            scores = working.scores + shift * working.full_weights
+            pearson = float(scores @ (scores / (working.full_weights + 1e-300)))
+            working = working._replace(scores=scores, pearson=pearson)
         return piece.bases, working
 
-    def summarise(piece: tuple[Sequence[Basis], Working]) -> tuple[Any, ...]:
+    def summarise(piece: Expanded) -> tuple[Any, ...]:
         bases, working = piece
-        weights = working.full_weights
-        pearson = working.scores @ (working.scores / weights) if shift else working.pearson
         smooths = [] if working.weights is None else [b for b in bases if isinstance(b, NodeBasis)]
-        needed = [] if in_memory else pairs(len(bases))
         with np.errstate(all="ignore"):
             return (
-                np.array([working.deviance, pearson, weights.sum()]),
-                [basis.node_weights(weights) for basis in smooths],
-                gram_of(bases, weights),
+                np.array([working.deviance, working.pearson]),
+                [basis.node_weights(working.full_weights) for basis in smooths],
                 [basis.collect(working.scores) for basis in bases],
-                {(j, k): cross_product(bases[j], bases[k], weights) for j, k in needed},
+                {
+                    (j, k): cross_product(bases[j], bases[k], working.full_weights)
+                    for j, k in needed
+                },
             )
 
     pieces = problem.pieces.map(expand)
-    (deviance, pearson, information), node_weights, gram, scores, tables = pieces.total(summarise)
+    (deviance, pearson), node_weights, scores, tables = pieces.total(summarise)
     return Linearisation(
         float(deviance),
         float(pearson),
-        float(information),
         node_weights or [term.prior for term in problem.terms],
-        gram,
         np.concatenate(scores),
-        RowResiduals(pieces) if in_memory else TableResiduals(scores, tables),
+        TableResiduals(scores, tables) if needed else RowResiduals(pieces),
     )
+
+
+def _prefers_tables(problem: Problem, family: Family) -> bool:
+    """In memory they pay if there are few, they are small, and one set serves the whole fit."""
+    if not isinstance(problem.pieces, InMemory):
+        return True
+    n_blocks = len(problem.slices)
+    few = len(problem.terms) > 1 and n_blocks <= _MOST_BLOCKS_TO_TABULATE
+    return family.is_linear and few and problem.size**2 < 3 * problem.n_rows * n_blocks

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamkit.arrays import Floats
-from gamkit.engine.backfitting import Backfitter, Outcome
+from gamkit.engine.backfitting import Backfitter, Outcome, still_to_come
 from gamkit.engine.dispersion import improved_alpha
 from gamkit.engine.problem import Piece, Problem
 from gamkit.engine.residuals import Linearisation, linearise
@@ -52,6 +52,8 @@ class Solution:
     coefficients: Floats
     family: Family
     history: tuple[Iteration, ...]
+    remaining: float
+    """The change still to come, in standard errors."""
     converged: bool
     drift: Floats | None
     """If some coefficients are heading for infinity, their last step."""
@@ -60,7 +62,7 @@ class Solution:
 def local_scoring(
     problem: Problem, family: Family, controls: Controls, start: Floats | None = None
 ) -> Solution:
-    """Iterate until a whole step changes no term by more than `controls.tol` standard errors."""
+    """Iterate until no term has more than `controls.tol` standard errors still to move."""
     backfitter = Backfitter(problem, family.known_scale, controls.on_sweep)
     coefficients, working, is_anchored = _begin(backfitter, family, start)
     # Without smooths an iteration is cheap, and the fit is then a GLM's to the last digits.
@@ -73,18 +75,27 @@ def local_scoring(
         looseness = 0.0 if family.is_linear and problem.terms else _LOOSENESS
         outcome = backfitter.solve(working, coefficients, controls.tol, looseness, budget - swept)
         step = outcome.coefficients - coefficients
-        change = max(backfitter.distance(step), outcome.remaining, alpha_change)
+        change = max(backfitter.distance(step), alpha_change)
         history.append(
             Iteration(working.deviance, change, backfitter.sweeps - swept, backfitter.df)
         )
-        drifting = change < controls.tol and family.has_boundary and _is_large(problem, step)
-        stalled = len(history) > 1 and history[-2].change <= change < controls.tol
-        solved = family.is_linear and is_anchored and outcome.remaining < tol
-        converged = change < tol or drifting or stalled or solved
-        if converged or len(history) >= controls.max_iter or backfitter.sweeps >= budget:
+        previous = history[-2].change if len(history) > 1 else 0.0
+        ahead = (
+            0.0
+            if family.is_linear and is_anchored
+            else min(still_to_come(change, previous), change)
+        )
+        remaining = max(ahead, outcome.remaining)
+        is_flat = _squared_length(working, step, outcome) < controls.tol**2
+        drifting = family.has_boundary and is_flat and _is_large(problem, step)
+        stalled = previous <= change < controls.tol  # Rounding error is all that is left.
+        exhausted = len(history) >= controls.max_iter or backfitter.sweeps >= budget
+        if remaining < tol or drifting or stalled or exhausted:
+            converged = remaining < controls.tol or drifting
             drift = step if drifting else None
-            converged = converged or change < controls.tol
-            return Solution(backfitter, outcome.coefficients, family, (*history,), converged, drift)
+            return Solution(
+                backfitter, outcome.coefficients, family, (*history,), remaining, converged, drift
+            )
         coefficients, working = _advance(
             backfitter, family, coefficients, working, outcome, is_anchored
         )
@@ -93,7 +104,7 @@ def local_scoring(
             alpha, alpha_change = improved_alpha(problem, coefficients, family)
             if alpha_change > controls.tol / 2:
                 family = family.with_alpha(alpha)
-                working = linearise(problem, backfitter.linear.gram_of, coefficients, family)
+                working = linearise(problem, coefficients, family)
             else:
                 alpha_change = 0.0
 
@@ -112,7 +123,7 @@ def _begin(
         coefficients[0] = level
     else:
         shift = level
-    working = linearise(problem, backfitter.linear.gram_of, coefficients, family, shift)
+    working = linearise(problem, coefficients, family, shift)
     if not math.isfinite(working.deviance + working.pearson):
         raise _no_valid_means(family)
     return coefficients, working, not shift
@@ -123,8 +134,7 @@ def _constant_fit(problem: Problem, family: Family) -> tuple[float, float]:
     is_log = family.link_name == "log"
 
     def sums(piece: Piece) -> Floats:
-        y = piece.response
-        weights = np.ones(len(y)) if piece.weights is None else piece.weights
+        y, weights = piece.response, piece.prior_weights
         offset = np.zeros(1) if piece.offset is None else piece.offset
         exposure = np.sum(weights * (family.mean(offset) if is_log else offset))
         with np.errstate(over="ignore"):
@@ -159,17 +169,22 @@ def _advance(
     """
     problem, step = backfitter.problem, outcome.coefficients - start
     tangent = 2 * float(working.scores @ step)
-    length = abs(tangent - outcome.explained)
+    length = _squared_length(working, step, outcome)
     for halvings in range(_MOST_HALVINGS):
         fraction = 0.5**halvings
         coefficients = start + fraction * step
-        trial = linearise(problem, backfitter.linear.gram_of, coefficients, family)
+        trial = linearise(problem, coefficients, family)
         excess = trial.deviance - working.deviance + fraction * tangent
         rounding = 1e-10 * working.deviance + 1e-9 * backfitter.scale
         improves = excess <= 1.6 * fraction * length + rounding or not is_anchored
         if math.isfinite(trial.deviance + trial.pearson) and (improves or family.is_linear):
             return coefficients, trial
     raise _no_valid_means(family)
+
+
+def _squared_length(working: Linearisation, step: Floats, outcome: Outcome) -> float:
+    """‖Δη‖² in the working weights."""
+    return abs(2 * float(working.scores @ step) - outcome.explained)
 
 
 def _is_large(problem: Problem, step: Floats) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class TermSpec:
     """The levels of a `by` factor."""
     has_multiplier: bool = False
 
+    def __post_init__(self) -> None:
+        if not self.smoother.centred and (self.levels or self.has_multiplier):
+            raise GamError(f"{self.label}: by= is not supported by re(). For cells, use re(a, b).")
+
     @property
     def n_curves(self) -> int:
         return len(self.levels) if self.levels else 1
@@ -48,12 +53,20 @@ class TermSpec:
         return basis if columns.level is None else basis.per_level(columns.level, self.n_curves)
 
 
+class TuningScales(NamedTuple):
+    """The scale at which smoothness is chosen."""
+
+    likelihood: float
+    prediction: float
+    """Never below Pearson's estimate: given overdispersed counts, AIC would run to interpolation."""
+
+
 class Component:
     """One curve of a term, and the smoother that updates it.
 
-    This is modified backfitting (Buja, Hastie and Tibshirani 1989): the constant, and the line if
-    the smoother reproduces lines, belong to the joint least-squares step, so an update leaves that
-    trend of the curve as it is and replaces only the rest.
+    This is modified backfitting (Buja, Hastie and Tibshirani 1989): the curve's trend, a constant
+    or a line if the smoother reproduces lines, belongs to the joint least-squares step, and an
+    update replaces only what is orthogonal to it.
     """
 
     operator: Operator
@@ -69,7 +82,19 @@ class Component:
         has_line = smoother.reproduces(nodes) == 1
         self.shrinks = select and has_line and smoother.automatic
         self.degree = int(has_line and not self.shrinks)
+        self.unfitted = np.zeros(len(nodes))
+        """What the smoother left of `response`."""
+        self.least_df = 0.0
+        """A floor under the df that are chosen from the data."""
         self._is_current = False
+
+    @property
+    def may_have_floor(self) -> bool:
+        return self.smoother.automatic and self.smoother.centred and not self.shrinks
+
+    @property
+    def is_linear(self) -> bool:
+        return self.operator.linearised(self.response) is self.operator
 
     def reweight(self, weights: Floats) -> None:
         tuner = self.smoother.tuner(self.nodes, weights)
@@ -77,20 +102,31 @@ class Component:
         self.trend = TrendFit(self.nodes, weights, self.degree)
         self._per_weight = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
         self._is_current = False
+        self._floor: Operator | None = None
 
-    def updated(self, values: Floats, scores: Floats, scale: float | None) -> Floats:
+    def chosen(self, scales: TuningScales, leeway: float = 0.0) -> Operator:
+        """The operator that suits `response`; see `Tuner.choose`."""
+        scale = scales.likelihood if self.smoother.is_penalised else scales.prediction
+        operator = self.tuner.choose(self.response, scale, leeway)
+        if self.least_df and operator.df < self.least_df:
+            operator = self._floor = self._floor or self.tuner.for_df(self.least_df)
+        return operator
+
+    def updated(self, values: Floats, scores: Floats, scale: TuningScales | None) -> Floats:
         """Smooth values + scores/weights, first choosing the smoothness if `scale` is given."""
         partial = values + scores * self._per_weight
         self.response = partial - self.trend.fitted(partial)
         if self.smoother.automatic and scale is not None:
-            self.operator = self.tuner.choose(self.response, scale)
+            self.operator = self.chosen(scale)
         elif not self._is_current and self.smoother.automatic:
             self.operator = self.tuner.at(self.operator.smoothness)
         elif not self._is_current:
             self.operator = self.smoother.fixed(self.tuner)
         self._is_current = True
         smooth = self.operator.apply(self.response)
-        return smooth + self.trend.fitted(values - smooth)
+        smooth = smooth - self.trend.fitted(smooth)
+        self.unfitted = self.response - smooth
+        return smooth + self.trend.fitted(values)
 
     @property
     def df_beyond_trend(self) -> float:
@@ -126,12 +162,19 @@ class Term:
         for component in self.components:
             component.reweight(weights[component.cells])
 
-    def change(self, values: Floats, scores: Floats, scale: float | None) -> Floats:
+    def change(self, values: Floats, scores: Floats, scale: TuningScales | None) -> Floats:
         change = np.zeros(self.size)
         for component in self.components:
             old = values[component.cells]
             change[component.cells] = component.updated(old, scores[component.cells], scale) - old
         return change
+
+    def restraint(self) -> Floats:
+        """The scores that the smoothers leave unanswered: penalty·f, for a penalised smoother."""
+        scores = np.zeros(self.size)
+        for part in self.components:
+            scores[part.cells] = part.tuner.weights * part.unfitted
+        return scores
 
     def _level_nodes(self, counts: Floats, level: int) -> tuple[Nodes, slice | Indices]:
         """A level keeps the stretch of the shared grid that its rows reach."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gamkit.arrays import Codes, Floats, Fractions, Matrix
+from gamkit.arrays import Codes, Floats, Fractions, Indices, Matrix
 from gamkit.grid import loops
 
 NO_FRACTIONS: Fractions = np.empty(0, np.float32)
@@ -22,8 +22,9 @@ class Strand(NamedTuple):
     fraction: Fractions = NO_FRACTIONS
     scale: Floats = ONES
 
-    def rows(self, rows: slice) -> Strand:
-        return Strand(self.node[rows], self.fraction[rows], self.scale[rows])
+    def rows(self, rows: slice | Indices) -> Strand:
+        fraction, scale = (each[rows] if each.size else each for each in self[1:])
+        return Strand(self.node[rows], fraction, scale)
 
     def scaled(self, factor: Floats) -> Strand:
         return self._replace(scale=self.scale * factor if self.scale.size else factor)
@@ -50,13 +51,19 @@ class NodeBasis:
         for strand in self.strands:
             loops.spread(*strand, padded, weights, out)
 
+    def write(self, columns: Matrix | None, scales: Floats, out: Matrix) -> None:
+        """Put the transpose of scales·(B·columns) in the zeroed `out`; `None` is the identity."""
+        columns = np.eye(self.size) if columns is None else columns
+        for values, row in zip(columns.T, out, strict=True):
+            self.spread(values, row, scales)
+
     def node_weights(self, weights: Floats) -> Floats:
         """The row sums of BᵀWB, for a basis whose rows interpolate and are then scaled."""
         if self.strands[0].scale.size:
             weights = weights * sum(strand.scale for strand in self.strands)
         return self.collect(weights)
 
-    def rows(self, rows: slice) -> NodeBasis:
+    def rows(self, rows: slice | Indices) -> NodeBasis:
         return NodeBasis(self.size, tuple(strand.rows(rows) for strand in self.strands))
 
     def per_level(self, level: Codes, n_levels: int) -> NodeBasis:
@@ -105,6 +112,12 @@ class DenseBasis:
             rows *= weights
         out += rows
 
+    def write(self, columns: Matrix | None, scales: Floats, out: Matrix) -> None:
+        np.multiply(self.columns if columns is None else columns.T @ self.columns, scales, out=out)
+
+    def rows(self, rows: slice | Indices) -> DenseBasis:
+        return DenseBasis(self.columns[:, rows])
+
 
 @dataclass(frozen=True)
 class CodedBasis:
@@ -122,6 +135,12 @@ class CodedBasis:
 
     def spread(self, values: Floats, out: Floats, weights: Floats = ONES) -> None:
         self.cells.spread(self.coding @ values, out, weights)
+
+    def write(self, columns: Matrix | None, scales: Floats, out: Matrix) -> None:
+        self.cells.write(self.coding if columns is None else self.coding @ columns, scales, out)
+
+    def rows(self, rows: slice | Indices) -> CodedBasis:
+        return CodedBasis(self.cells.rows(rows), self.coding)
 
 
 Basis: TypeAlias = NodeBasis | DenseBasis | CodedBasis

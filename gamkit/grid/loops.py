@@ -53,12 +53,15 @@ def locate(
         value = x[row]
         bucket = _bucket(value, origin, per_unit, last_bucket)
         low, high = np.uint64(first[bucket]), np.uint64(first[bucket + _ONE])
-        while low < high:
+        while low + _ONE < high:
             middle = (low + high + _ONE) >> _ONE
             if nodes[middle] <= value:
                 low = middle
             else:
                 high = middle - _ONE
+        low += np.uint64(nodes[high] <= value) * (
+            high - low
+        )  # A branch here would be mispredicted.
         index[row] = low
         if fraction.size:
             inside = low < np.uint64(last_node)

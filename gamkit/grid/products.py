@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,11 @@ import numpy as np
 from gamkit.arrays import Floats, Matrix
 from gamkit.grid import loops
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis
+from gamkit.grid.partitions import add
+from gamkit.grid.threads import chunks, in_parallel
 
 _LARGEST_TABLE = 2**21
+_CELLS_AT_A_TIME = 2**19
 
 
 def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
@@ -45,3 +50,67 @@ def _table(left: NodeBasis, right: NodeBasis, weights: Floats) -> Matrix:
 def pairs(count: int) -> Sequence[tuple[int, int]]:
     """The positions on and above the diagonal of a `count` × `count` matrix of blocks."""
     return [(row, column) for row in range(count) for column in range(row, count)]
+
+
+def gram(bases: Sequence[Basis], maps: Sequence[Matrix | None], weights: Floats) -> Matrix:
+    """XᵀWX for X = (B₁·map₁, B₂·map₂, ...), where a map of `None` is the identity.
+
+    Narrow blocks are written out, a stretch of rows at a time, and multiplied by BLAS. Wide ones
+    are cross-tabulated on their nodes, which costs the same however many columns they have.
+    """
+    widths = [b.size if m is None else m.shape[1] for b, m in zip(bases, maps, strict=True)]
+    positions = [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+    present = [k for k, width in enumerate(widths) if width]
+    wide = _worth_tabulating(bases, widths, present, len(weights))
+    narrow = [k for k in present if k not in wide]
+    written = np.concatenate([np.arange(0), *(positions[k] for k in narrow)])
+
+    def with_narrow(rows: slice) -> list[Matrix]:
+        root = np.sqrt(weights[rows])
+        columns = np.zeros((len(written), len(root)))
+        start = 0
+        for k in narrow:
+            bases[k].rows(rows).write(maps[k], root, columns[start : start + widths[k]])
+            start += widths[k]
+        others = (cross_product(DenseBasis(columns), bases[k].rows(rows), root) for k in wide)
+        return [columns @ columns.T, *others]
+
+    def between_wide(pair: tuple[int, int]) -> Matrix:
+        left, right = wide[pair[0]], wide[pair[1]]
+        table = mapped(cross_product(bases[left], bases[right], weights), maps[right])
+        return mapped(table.T, maps[left]).T
+
+    result = np.empty((sum(widths), sum(widths)))
+    stretches = chunks(len(weights), max(_CELLS_AT_A_TIME // (len(written) + 1), 4096))
+    own, *crossed = functools.reduce(add, in_parallel(with_narrow, stretches))
+    blocks = [(written, written, own)]
+    blocks += [
+        (written, positions[k], mapped(c, maps[k])) for k, c in zip(wide, crossed, strict=True)
+    ]
+    tables = zip(pairs(len(wide)), in_parallel(between_wide, pairs(len(wide))), strict=True)
+    blocks += [(positions[wide[j]], positions[wide[k]], table) for (j, k), table in tables]
+    for rows, columns, block in blocks:
+        result[rows[:, None], columns] = block
+        result[columns[:, None], rows] = block.T
+    return result
+
+
+def mapped(table: Any, columns: Matrix | None) -> Matrix:
+    """`table` times a map, as a dense matrix."""
+    if columns is not None:
+        return np.asarray(table @ columns)
+    return table if isinstance(table, np.ndarray) else np.asarray(table.toarray())
+
+
+def _worth_tabulating(
+    bases: Sequence[Basis], widths: Sequence[int], present: Sequence[int], n_rows: int
+) -> list[int]:
+    """Decided by rough costs in nanoseconds: for the smooths together, and for each factor."""
+    factors = [k for k in present if isinstance(bases[k], CodedBasis) and widths[k] > 3]
+    smooths = [k for k in present if isinstance(bases[k], NodeBasis)]
+    width = sum(widths[k] for k in smooths)
+    writing = n_rows * width * (1.2 + width / 30) + 4000 * width
+    cells = np.outer(*[[float(bases[k].size) for k in smooths]] * 2)
+    tables = np.where(cells > _LARGEST_TABLE, 75 * n_rows, 3 * n_rows + cells * 4) + 30_000
+    tabulating = (tables.sum() + tables.trace()) / 2
+    return sorted(factors + smooths) if tabulating < writing else factors

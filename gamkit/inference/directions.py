@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import qr
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.engine.terms import Component
-from gamkit.inference.cosines import cosines
+from gamkit.engine.terms import Component, TuningScales
+from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.operator import Operator
 
@@ -34,15 +34,15 @@ class Directions:
     """The columns of the component's trend, then the directions, as functions."""
 
 
-def plausible_operator(component: Component, scale: float) -> Operator:
+def plausible_operator(component: Component, scale: TuningScales) -> Operator:
     """The component's smoother, made as much rougher as its choice of smoothness is uncertain."""
     operator = component.operator
     if component.smoother.automatic:
-        operator = component.tuner.choose(component.response, scale, TUNE["leeway"])
+        operator = component.chosen(scale, TUNE["leeway"])
     return operator.linearised(component.response)
 
 
-def leading_directions(component: Component, scale: float) -> Directions:
+def leading_directions(component: Component, scale: TuningScales) -> Directions:
     """Found from the smoother's action on test curves, with one round of subspace iteration."""
     operator, trend = plausible_operator(component, scale), component.trend
     root = np.sqrt(operator.weights)[:, None]

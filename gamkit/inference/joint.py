@@ -20,9 +20,7 @@ from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.engine.fit import Fit
 from gamkit.engine.problem import Piece
 from gamkit.errors import GamError
-from gamkit.grid.basis import Basis
-from gamkit.grid.products import cross_product, pairs
-from gamkit.grid.threads import in_parallel
+from gamkit.grid.products import cross_product, gram, mapped
 
 _RIDGE = 1e-13
 
@@ -51,14 +49,19 @@ class JointSystem:
         spans = [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=0))]
         self.model, self.extras = spans[: len(blocks)], spans[len(blocks) :]
         """For each block, the positions of its columns in `gram`."""
-        self.scores, products = _cross_tabulate(fit, blocks)
+        self.scores, products, shared, own = _cross_tabulate(fit, blocks)
         """BᵀW·r of each block, at the fit."""
-        self.gram = self._assembled(products, sum(widths))
+        # The products come with each block's extras beside its own columns.
+        places = np.concatenate(
+            [np.append(*both) for both in zip(self.model, self.extras, strict=True)]
+        )
+        order = np.argsort(places)
+        self.gram = products[order[:, None], order]
         self.marginals = [self.gram[np.ix_(span, span)] for span in self.extras]
         """The extras' own products, before anything is absorbed."""
         self.absorbed: dict[int, tuple[Matrix, Floats]] = {}
         """For each absorbed block, its regression on the model's columns, and its diagonal."""
-        self._absorb(products)
+        self._absorb({k: columns[:, order] for k, columns in shared.items()}, own)
         penalties = np.concatenate([block.penalties for block in blocks])
         self.root = _inverse_root(self.gram[: self.size, : self.size] + np.diag(penalties))
         """R with R·Rᵀ = (XᵀWX + P)⁻¹."""
@@ -74,30 +77,13 @@ class JointSystem:
         explained -= own @ (own.T @ explained)
         return np.asarray(self.gram[np.ix_(span, span)] - explained.T @ explained)
 
-    def _positions(self, block: int) -> Indices:
-        return np.concatenate([self.model[block], self.extras[block]])
-
-    def _assembled(self, products: dict[tuple[int, int], Any], size: int) -> Matrix:
-        gram = np.zeros((size, size))
-        positions = [self._positions(block) for block in range(len(self.blocks))]
-        for (left, right), product in products.items():
-            if len(positions[left]) and len(positions[right]):
-                gram[positions[left][:, None], positions[right]] = product
-                gram[positions[right][:, None], positions[left]] = product.T
-        return gram
-
-    def _absorb(self, products: dict[tuple[int, int], Any]) -> None:
+    def _absorb(self, shared: dict[int, Matrix], own: dict[tuple[int, int], Any]) -> None:
         """Take out of `gram` what the absorbed blocks explain."""
 
         def product(left: int, right: int) -> Any:
-            return products[left, right] if left <= right else products[right, left].T
+            return own[left, right] if left <= right else own[right, left].T
 
-        ridges = {k: block.absorbed_penalty for k, block in enumerate(self.blocks)}
-        diagonals = {k: product(k, k).diagonal() + at for k, at in ridges.items() if at is not None}
-        shared = {k: np.zeros((len(diagonal), len(self.gram))) for k, diagonal in diagonals.items()}
-        for k, columns in shared.items():
-            for other in ridges.keys() - diagonals.keys():
-                columns[:, self._positions(other)] = product(k, other)
+        diagonals = {k: own[k, k].diagonal() + self.blocks[k].absorbed_penalty for k in shared}
         slopes = _solve_blocks(product, diagonals, shared)
         for k, slope in slopes.items():
             self.gram -= shared[k].T @ slope
@@ -135,24 +121,32 @@ def _solve_blocks(
     return dict(zip(diagonals, np.split(solution, ends[:-1]), strict=True))
 
 
-def _cross_tabulate(fit: Fit, blocks: Sequence[Columns]) -> tuple[list[Floats], dict[Any, Any]]:
+def _cross_tabulate(fit: Fit, blocks: Sequence[Columns]) -> tuple[Any, ...]:
+    """The scores, the columns' products, the absorbed blocks' with them, and with one another."""
     coefficients, family = fit.problem.blocks(fit.solution.coefficients), fit.solution.family
-    maps = [
-        np.hstack([block.model, block.extras]) if block.absorbed_penalty is None else None
-        for block in blocks
-    ]
+    maps = [np.hstack([block.model, block.extras]) for block in blocks]
+    absorbed = [k for k, block in enumerate(blocks) if block.absorbed_penalty is not None]
 
-    def reduced(bases: Sequence[Basis], weights: Floats, left: int, right: int) -> Any:
-        table = cross_product(bases[left], bases[right], weights)
-        table = table if maps[right] is None else table @ maps[right]
-        return table if maps[left] is None else (table.T @ maps[left]).T
+    def tabulate(piece: Piece) -> tuple[Any, ...]:
+        bases, working = piece.bases, piece.working(coefficients, family)
+        weights = working.full_weights
 
-    def tabulate(piece: Piece) -> tuple[list[Floats], dict[Any, Any]]:
-        working = piece.working(coefficients, family)
-        weights, wanted = working.full_weights, pairs(len(maps))
-        tables = in_parallel(lambda pair: reduced(piece.bases, weights, *pair), wanted)
-        scores = [basis.collect(working.scores) for basis in piece.bases]
-        return scores, dict(zip(wanted, tables, strict=True))
+        def with_columns(k: int) -> Matrix:
+            others = (pair for pair in zip(bases, maps, strict=True) if pair[1].shape[1])
+            parts = [mapped(cross_product(bases[k], b, weights), columns) for b, columns in others]
+            return np.hstack([np.empty((bases[k].size, 0)), *parts])
+
+        return (
+            [basis.collect(working.scores) for basis in bases],
+            gram(bases, maps, weights),
+            {k: with_columns(k) for k in absorbed},
+            {
+                (j, k): cross_product(bases[j], bases[k], weights)
+                for j in absorbed
+                for k in absorbed
+                if j <= k
+            },
+        )
 
     return fit.problem.pieces.total(tabulate)
 

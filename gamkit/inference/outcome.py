@@ -75,11 +75,11 @@ def issue_warnings(fit: Fit, model: FittedModel) -> None:
             SeparationWarning,
         )
     elif not model.converged:
-        last = fit.solution.history[-1]
         warn(
-            f"The fit did not converge: after {len(fit.solution.history)} iteration(s) it still moves "
-            f"by {last.change:.2g} standard errors. Raise max_iter, fix the smoothness with df=, or "
-            "remove one of any terms that concurvity() shows to be alike.",
+            f"The fit did not converge: after {len(fit.solution.history)} iteration(s) and "
+            f"{fit.solution.backfitter.sweeps} sweep(s) it is still about "
+            f"{fit.solution.remaining:.2g} standard errors away. Raise max_iter, fix the smoothness "
+            "with df=, or remove one of any terms that concurvity() shows to be alike.",
             ConvergenceWarning,
         )
 

@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.terms import Component, Term
-from gamkit.inference.cosines import cosines
+from gamkit.smoothers.cosines import cosines
 from gamkit.inference.quadratic_forms import chi_square_tail, combined, score_pvalue
 from gamkit.smoothers.trends import TrendFit
 

@@ -62,6 +62,11 @@ class NodeSmoother(ABC):
         return self.df is None and self.smoothness is None
 
     @property
+    def is_penalised(self) -> bool:
+        """Whether the smoothness is a penalty, chosen by REML rather than by prediction error."""
+        return self.parameter == "lam"
+
+    @property
     def cycle(self) -> float | None:
         """The period, if the curve is cyclic. The smoother then only ever sees x mod the period."""
         return getattr(self, "period", None)

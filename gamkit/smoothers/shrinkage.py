@@ -74,7 +74,8 @@ class Shrunken(Operator):
         return self.inner.curve(response).plus(self._lines.curve(correction))
 
     def linearised(self, response: Floats) -> Operator:
-        return Shrunken(self.inner.linearised(response), self._lines, self._kept)
+        inner = self.inner.linearised(response)
+        return self if inner is self.inner else Shrunken(inner, self._lines, self._kept)
 
 
 def _tilt(lines: TrendFit, weights: Floats, response: Floats) -> Floats:

@@ -145,9 +145,10 @@ def _observe(
     contrast = level * new
     new_tilt = tilt + contrast * lag * lag
     surprise = y - mean - lag * slope
-    gain = contrast * surprise / (new_tilt + _TINY)
-    misfit = gain * tilt * surprise
-    return level + weight, old * lag, old * mean + new * y, new_tilt, slope + gain * lag, misfit
+    per_tilt = 1 / (new_tilt + _TINY)
+    new_slope = (tilt * slope + contrast * lag * (y - mean)) * per_tilt
+    misfit = contrast * (tilt * per_tilt) * surprise * surprise
+    return level + weight, old * lag, old * mean + new * y, new_tilt, new_slope, misfit
 
 
 @compiled

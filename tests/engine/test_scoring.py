@@ -92,6 +92,11 @@ def test_a_link_that_no_mean_suits_is_refused():
         gam("I(-amount) ~ x", DATA, link="log")
 
 
+def test_separation_of_the_reference_level_is_found_too():
+    with pytest.warns(SeparationWarning):
+        gam("event ~ g + s(x)", DATA.assign(event=DATA.event.where(DATA.g != "a", 0)), "binomial")
+
+
 @pytest.mark.parametrize("others", ["x", "s(x)"])
 def test_separation_is_named_once_and_leaves_finite_results(others):
     data = DATA.assign(event=DATA.event.where(DATA.g != "c", 0))

@@ -64,9 +64,9 @@ def test_errors_with_random_intercepts_are_those_of_the_dense_posterior(sizes):
     covariance = fit.scale * np.linalg.inv(design.T @ design + np.diag([0, 0] + [5] * sum(sizes)))
     np.testing.assert_allclose(fit.cov_params(), covariance[:2, :2], rtol=1e-5)
     expected = np.sqrt(np.sum(design @ covariance * design, axis=1))
-    # Two large terms are taken as independent of each other, given the rest.
-    tolerance = 0.05 if len(sizes) > 1 and min(sizes) > 400 else 1e-6
-    np.testing.assert_allclose(fit.get_prediction().se_mean, expected, rtol=tolerance)
+    # Two large terms are taken as independent given the rest, which errs on the wide side.
+    excess = fit.get_prediction().se_mean / expected - 1
+    assert -1e-6 < excess.min() <= excess.max() < (0.08 if sizes == (450, 500) else 1e-6)
 
 
 def test_concurvity_is_high_only_where_other_terms_can_mimic_a_smooth():

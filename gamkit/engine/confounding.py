@@ -1,0 +1,69 @@
+"""A floor on a smooth's df where a parametric covariate is largely a curve in its predictor.
+
+Smoothness is chosen from partial residuals. If a covariate z follows a curve in x, z can take that
+curve for itself, leave the smooth nothing to see, and end with a biased coefficient and too small
+an error. So, as Dominici, McDermott and Hastie (2004) advise, the smooth is kept flexible enough to
+follow z. The floor depends on the predictors alone, never on the response.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.problem import Piece, Problem
+from gamkit.engine.terms import Component
+from gamkit.grid.products import cross_product
+from gamkit.smoothers.cosines import cosines
+from gamkit.smoothers.trends import TrendFit
+
+_LARGE_SHARE = 0.3
+_MOST_WAVES = 48
+_DF_PER_HALF_CYCLE = 2.5
+
+
+def set_floors(problem: Problem) -> None:
+    """Give `least_df` to each automatic curve that a numeric covariate follows."""
+    first = int(problem.parametric.has_intercept)
+    wanted = [
+        position
+        for position, term in enumerate(problem.terms)
+        if term.spec.is_plain_curve and term.components[0].may_have_floor
+    ]
+    if not wanted or len(problem.conditioner) == first:
+        return
+    blocks = [problem.first_smooth + position for position in wanted]
+
+    def sums(piece: Piece) -> list[Matrix]:
+        dense, weights = piece.bases[0], piece.prior_weights
+        return [cross_product(dense, piece.bases[block], weights) for block in (0, *blocks)]
+
+    squares, *on_nodes = problem.pieces.total(sums)
+    for position, totals in zip(wanted, on_nodes, strict=True):
+        term = problem.terms[position]
+        part = term.components[0]
+        part.least_df = _floor(part, term.prior, totals[first:].T, squares[first:, first:])
+
+
+def _floor(part: Component, weights: Floats, totals: Matrix, squares: Matrix) -> float:
+    """From the covariates' `totals` on the nodes, and their cross-products over the rows."""
+    n_rows, root = part.nodes.n_rows, np.sqrt(weights)[:, None]
+    count = min(_MOST_WAVES, len(weights) - 2, n_rows // 10)
+    if count < 2:
+        return 0.0
+    waves, _ = cosines(part.nodes, count, rank_share=0.5)
+    line = TrendFit(part.nodes, weights, degree=1).columns
+    orthonormal = np.linalg.qr(root * np.hstack([line, waves]))[0]
+    loadings = orthonormal.T @ np.divide(totals, root, out=np.zeros(totals.shape), where=root > 0)
+    # The combination of covariates with most of its variance, beyond a line, in the waves.
+    variances, rotation = np.linalg.eigh(squares - loadings[:2].T @ loadings[:2])
+    varies = variances > 1e-8 * weights.sum()
+    if not varies.any():
+        return 0.0
+    whitened = loadings[2:] @ (rotation[:, varies] / np.sqrt(variances[varies]))
+    spectra, correlations, _ = np.linalg.svd(whitened, full_matrices=False)
+    by_chance = (np.sqrt(count) + np.sqrt(varies.sum())) ** 2 / n_rows
+    if correlations[0] ** 2 < _LARGE_SHARE + by_chance:
+        return 0.0
+    median_frequency = 1 + np.searchsorted(np.cumsum(spectra[:, 0] ** 2), 0.5)
+    return float(min(_DF_PER_HALF_CYCLE * max(median_frequency, 2) + 1, count))

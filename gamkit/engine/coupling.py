@@ -1,0 +1,129 @@
+"""A coarse-grid correction, for the error that backfitting is slow to remove.
+
+A sweep leaves behind the smooth functions that one term can trade with another. So each term is
+given a few smooth waves U, and the fixed-point equation, scores = penalty·f, is solved for all of
+them at once. A smoother S acts on the waves as the penalty Γ⁻¹ − I, where Γ = UᵀDSU, so the step
+solves
+
+    (I + Γ·(G − I))·δ = Γ·Uᵀ(scores − penalty·f),
+
+with G the waves' cross-products after the linear part is taken out. The right side vanishes at the
+fixed point, which therefore does not depend on U, or on G being estimated from some of the rows.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import block_diag, lapack
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.linear import LinearPart
+from gamkit.engine.problem import Problem
+from gamkit.engine.residuals import Residuals
+from gamkit.engine.terms import Component, Term
+from gamkit.smoothers.cosines import cosines
+
+_ROWS_PER_WAVE = 50
+_SAMPLED_DAMPING = 0.02
+_MOST_WAVES = 2500
+_MOST_LEVELS = 500
+
+
+class Coupling:
+    """The correction for one set of weights: from a few waves each, or else `thorough`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        linear: LinearPart,
+        residuals: Residuals,
+        active: list[int],
+        thorough: bool,
+    ) -> None:
+        self._problem, self._linear, self.thorough = problem, linear, thorough
+        parts = [part for position in active for part in problem.terms[position].components]
+        counts = np.array([_wave_count(part, thorough, len(parts)) for part in parts])
+        counts = (counts * min(1, _MOST_WAVES / max(counts.sum(), 1))).astype(int)
+        self._waves = {
+            part: _waves(part, count, thorough)
+            for part, count in zip(parts, counts, strict=True)
+            if count and part.is_linear
+        }
+        self._by_term = [self._stacked(term) for term in problem.terms]
+        self.size = sum(waves.shape[1] for waves in self._by_term)
+        sample = max(_ROWS_PER_WAVE * self.size, 10_000, problem.n_rows // 16)
+        stride = 1 if thorough else max(problem.n_rows // sample, 1)
+        shared, own = linear.products_with(residuals, self._by_term, stride)
+        self._slopes = linear.solve(shared)
+        damping = 1e-7 if stride == 1 else _SAMPLED_DAMPING
+        self._overlap = own - shared.T @ self._slopes - (1 - damping) * np.eye(self.size)
+        self._dfs = np.full(len(self._waves), np.nan)
+
+    def correction(self, scores: Floats) -> Floats:
+        """The change to make after the linear step that these `scores` call for."""
+        problem = self._problem
+        if not self.size:
+            return np.zeros(problem.size)
+        self._refresh()
+        terms = list(zip(problem.terms, problem.smooth_slices, self._by_term, strict=True))
+        slopes = np.concatenate([(scores[at] - t.restraint()) @ waves for t, at, waves in terms])
+        slopes -= self._linear.gradient(scores) @ self._slopes
+        step = lapack.dgetrs(*self._factors, self._gains @ slopes)[0]
+        change = self._linear.on_nodes(-self._slopes @ step)
+        for _, block, waves in terms:
+            change[block] += waves @ step[: waves.shape[1]]
+            step = step[waves.shape[1] :]
+        return change
+
+    def _refresh(self) -> None:
+        """Measure the smoothers again if their smoothness has moved."""
+        parts = [p for term in self._problem.terms for p in term.components if p in self._waves]
+        dfs = np.array([max(part.df_beyond_trend, 0) + 0.05 for part in parts])
+        if (np.abs(dfs / self._dfs - 1) < (0.05 if self.thorough else 0.5)).all():
+            return
+        self._dfs = dfs
+        gains = [
+            self._waves[part].T * part.operator.weights @ part.operator.apply(self._waves[part])
+            for part in parts
+        ]
+        self._gains = block_diag(*gains)
+        system = np.vstack(
+            [gain @ rows for gain, rows in zip(gains, _split(self._overlap, gains), strict=True)]
+        )
+        self._factors = lapack.dgetrf(system + np.eye(self.size), overwrite_a=True)[:2]
+
+    def _stacked(self, term: Term) -> Matrix:
+        blocks = [np.empty((term.size, 0))]
+        for part in term.components:
+            if part in self._waves:
+                blocks.append(np.zeros((term.size, self._waves[part].shape[1])))
+                blocks[-1][part.cells] = self._waves[part]
+        return np.hstack(blocks)
+
+
+def _split(matrix: Matrix, blocks: list[Matrix]) -> list[Matrix]:
+    return np.split(matrix, np.cumsum([len(block) for block in blocks])[:-1])
+
+
+def _wave_count(part: Component, thorough: bool, n_curves: int) -> int:
+    size = len(part.nodes)
+    if not part.smoother.centred:  # Levels have no order, so it is all of them or none.
+        return size if thorough and size <= _MOST_LEVELS else 0
+    few = (7 if n_curves <= 20 else 3) * part.nodes.n_predictors
+    count = 2 * part.operator.df + 10 if thorough else few
+    return min(int(count), size, 2**24 // size)
+
+
+def _waves(part: Component, count: int, thorough: bool) -> Matrix:
+    """Orthonormal in the node weights, and orthogonal to the trend."""
+    if count == len(part.nodes):
+        waves = np.eye(count)
+    else:
+        share, period = 0.5 if thorough else 0.25, part.smoother.cycle
+        waves, _ = cosines(part.nodes, count, rank_share=share, period=period)
+        # What the smoother passes whole is what can be slowest, and must be spanned closely.
+        waves = part.operator.apply(waves) if thorough else waves
+    waves = waves - part.trend.fitted(waves)
+    squares, rotation = np.linalg.eigh(waves.T * part.operator.weights @ waves)
+    kept = squares > 1e-9 * part.operator.weights.sum() / len(waves)
+    return np.asarray(waves @ (rotation[:, kept] / np.sqrt(squares[kept])))
