@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
-from gamkit.errors import DataError, GamError, unknown
+from gamkit.errors import GamError, unknown
 from gamkit.smoothers.base import NodeSmoother, require_number
 from gamkit.smoothers.boundary import BOUNDARIES, NARROWED, Estimator
 from gamkit.smoothers.curves import NodeCurve
@@ -22,6 +22,7 @@ from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.pooling import PooledTuner
 from gamkit.smoothers.sliding import by_column, in_order
+from gamkit.smoothers.support import checked_support, require_within
 from gamkit.smoothers.tuner import Tuner
 from gamkit.smoothers.windows import Cells, Design, Points, Windows, reach
 
@@ -70,16 +71,6 @@ class _KernelEstimator(NodeSmoother):
 
     def resolution(self, n_predictors: int) -> Resolution:
         return Resolution("distinct")
-
-
-def checked_support(support: Any) -> tuple[float, float]:
-    try:
-        low, high = map(float, support)
-    except (TypeError, ValueError):
-        low = high = np.nan
-    if not -np.inf < low < high < np.inf:
-        raise GamError(f"support must be two increasing numbers, such as (0, 1), not {support!r}.")
-    return low, high
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,11 +190,7 @@ class _KernelTuner(PooledTuner):
             return 0.0, self.smoother.period
         points = self.points if len(self.points) > 1 else self.nodes.histograms[0].values
         low, high = self.smoother.support or (points[0], points[-1])
-        if points[0] < low or points[-1] > high:
-            raise DataError(
-                f"The predictor runs from {points[0]:g} to {points[-1]:g}, "
-                f"outside support=({low:g}, {high:g}). Widen the support or leave it out."
-            )
+        require_within((low, high), points)
         return float(low), float(high)
 
     def on(self, nodes: Nodes, weights: Floats) -> PooledTuner:

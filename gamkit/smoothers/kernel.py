@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +18,7 @@ from gamkit.smoothers.local import LocalFit
 from gamkit.smoothers.local_smoother import RUNG_RATIO, LocalSmoother, LocalTuner
 from gamkit.smoothers.neighbourhoods import Bandwidth
 from gamkit.smoothers.nodes import Nodes, Resolution
+from gamkit.smoothers.support import checked_support, require_within
 from gamkit.smoothers.tuner import Tuner
 
 _WIDE_WINDOWS = (300, 30, 5, 2, 1.2)
@@ -59,7 +59,7 @@ class KernelRegression(LocalSmoother):
         if not callable(self.bandwidth):
             require_number("bandwidth", self.bandwidth, above=0)
         if self.support is not None:
-            object.__setattr__(self, "support", _checked_support(self.support))
+            object.__setattr__(self, "support", checked_support(self.support))
             if self.period is not None:
                 raise GamError("A cyclic curve has no ends, so give period or support, not both.")
 
@@ -73,28 +73,17 @@ class KernelRegression(LocalSmoother):
 
     def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
         if self.support is not None:
-            low, high = nodes.points[[0, -1]]
-            if low < self.support[0] or high > self.support[1]:
-                raise GamError(
-                    f"support={self.support} must hold the data, from {low:g} to {high:g}."
-                )
+            require_within(self.support, nodes.points)
         return _KernelTuner(self, nodes, weights)
-
-
-def _checked_support(support: Any) -> tuple[float, float]:
-    if np.ndim(support) != 1 or len(support) != 2:
-        raise GamError(f"support must be a pair (low, high), not {support!r}.")
-    require_number("The lower end of support", support[0])
-    require_number("The upper end of support", support[1], above=support[0])
-    return float(support[0]), float(support[1])
 
 
 class _KernelTuner(LocalTuner):
     def __init__(self, smoother: KernelRegression, nodes: Nodes, weights: Floats) -> None:
         super().__init__(smoother, nodes, weights)
         self._kernel = smoother.kernel
-        if smoother.kernel == "uniform":  # Its running sums serve one bandwidth at a time.
-            self._batch_size = 1
+        self.batches_rungs &= smoother.kernel != "uniform"  # Running sums suit one width at a time.
+        sides = np.ptp(nodes.points, axis=0) / self.sites.units
+        self.unit = self._extent = smoother.period or float(np.linalg.norm(sides))
 
     def fit_for(self, smoothness: Any) -> LocalFit:
         if self._kernel != "uniform":
@@ -102,11 +91,6 @@ class _KernelTuner(LocalTuner):
         if self.sites.period is not None and not callable(smoothness):
             smoothness = min(smoothness, self.sites.period / 2 * (1 - 1e-9))  # The whole circle.
         return BoxFit(self.sites, Bandwidth(smoothness), self._kernel, self.degree)
-
-    @cached_property
-    def _extent(self) -> float:
-        sides = np.ptp(self.nodes.points, axis=0) / self.sites.units
-        return self.sites.period or float(np.linalg.norm(sides))
 
     def candidates(self) -> Floats:
         """Down to where most windows hold one node."""

@@ -18,7 +18,7 @@ from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
 
-_NODES_PER_DF = 8
+_NODES_PER_DF = 4
 _TOLERANCE = 0.06
 """How far a chord between nodes may lie from the curve, in standard errors."""
 

@@ -18,6 +18,8 @@ LAPS = 4
 """How many periods a window can reach to either side."""
 
 _BLOCK_ENTRIES = 2**16
+_BLOCK_ZEROS = 2**14
+"""About as many as it takes to outweigh the cost of another block."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ class LocalFit:
         starved = end - first <= min(self.degree, 1)
         if starved.any():
             yield from self._bridges(x, np.flatnonzero(starved)[np.argsort(x[starved])])
-        order = np.lexsort((first, np.frexp(end - first)[1] // 2))  # Like windows share a block.
+        order = np.lexsort((first, np.frexp((end - first) // 64)[1]))  # Like windows together.
         order = order[~starved[order]]
         for rows in _runs(order, first[order], end[order]):
             columns = slice(first[rows].min(), end[rows].max())
@@ -188,6 +190,7 @@ def _runs(rows: Indices, first: Indices, end: Indices) -> Iterator[Indices]:
         part = slice(start, start + _BLOCK_ENTRIES // (end[start] - first[start]) + 4)
         widths = np.maximum.accumulate(end[part]) - np.minimum.accumulate(first[part])
         entries = widths * np.arange(1, len(widths) + 1)
-        count = max(int(np.searchsorted(entries, _BLOCK_ENTRIES)), 4)
+        zeros = entries - np.cumsum(end[part] - first[part])
+        count = max(np.count_nonzero((entries < _BLOCK_ENTRIES) & (zeros < _BLOCK_ZEROS)), 4)
         yield rows[start : start + count]
         start += count

@@ -37,8 +37,8 @@ _VERTICES_PER_RADIUS = {1: 10.0, 2: 7.0, 3: 4.0}
 _FEWEST_VERTICES = {2: 28, 3: 8}
 _MOST_PROBES = 24
 _MOST_WEIGHTS_KEPT = 2**25
-_SKETCHED_AT_ONCE = 4000
-"""Nodes times rungs."""
+_RUNGS_IN_A_BATCH = 5
+_FEW_NODES = 2000
 _HOPELESS = 30
 """A score this far above the best ends the search for rougher fits."""
 
@@ -103,8 +103,13 @@ class LocalTuner(Tuner):
         if smoother.normalize and nodes.n_predictors > 1:
             units = np.array([_trimmed_deviation(each) for each in nodes.histograms])
         self.sites = Sites.of(nodes.points, weights, units, smoother.period)
+        self.batches_rungs = nodes.n_predictors == 1 and len(nodes) <= _FEW_NODES
+        self.unit = 1.0
+        """What a chosen smoothness is a multiple of."""
+        self._automatic = smoother.automatic
+        self._latest: LocalOperator | None = None
         self._options = repr(smoother)
-        self._sketches: dict[int, _Sketched] = {}
+        self._sketches: dict[range, _Sketched] = {}
 
     @abstractmethod
     def fit_for(self, smoothness: Any) -> LocalFit:
@@ -117,7 +122,7 @@ class LocalTuner(Tuner):
 
     def remembered(self, name: object, find: Callable[[], T]) -> T:
         """Something that does not depend on the weights, found once for all scoring steps."""
-        if len(self.nodes) > _SKETCHED_AT_ONCE:
+        if len(self.nodes) > _FEW_NODES:
             return find()
         key = self._options, name
         if key not in self.nodes.memo:
@@ -130,6 +135,15 @@ class LocalTuner(Tuner):
         return self.remembered("ladder", self.candidates)
 
     def at(self, smoothness: Any) -> LocalOperator:
+        """A choice has three digits, so that one operator serves once it settles."""
+        if not self._automatic:
+            return self._operator(smoothness)
+        rounded = float(f"{smoothness / self.unit:.3g}") * self.unit
+        if self._latest is None or self._latest.smoothness != rounded:
+            self._latest = self._operator(rounded)
+        return self._latest
+
+    def _operator(self, smoothness: Any) -> LocalOperator:
         fit = self.fit_for(smoothness)
         whole = LocalOperator(self.nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT)
         if self.nodes.exact or self.nodes.n_predictors == 1:
@@ -148,8 +162,8 @@ class LocalTuner(Tuner):
         of_batch = cache(lambda batch: self._scores_of(batch, response, scale))
 
         def score(position: int) -> tuple[float, float]:
-            batch, place = divmod(position, self._batch_size)
-            return of_batch(batch)[place]
+            batch = self._batch_of(position, start)
+            return of_batch(batch)[position - batch.start]
 
         start = min(self.remembered("first rung", lambda: self.first_rung), len(scores) - 1)
         best = math.inf
@@ -169,16 +183,23 @@ class LocalTuner(Tuner):
                 break
         return scores
 
-    @cached_property
-    def _batch_size(self) -> int:
-        """How many rungs are sketched together."""
-        return max(_SKETCHED_AT_ONCE // len(self.nodes), 1) if self.nodes.n_predictors == 1 else 1
+    def _batch_of(self, position: int, start: int) -> range:
+        """The rungs that are sketched together: first those that most searches reach."""
+        if not self.batches_rungs:
+            return range(position, position + 1)
+        usual = start + _RUNGS_IN_A_BATCH
+        if position < usual:
+            return range(usual)
+        first = position - (position - usual) % _RUNGS_IN_A_BATCH
+        return range(first, first + _RUNGS_IN_A_BATCH)
 
-    def _scores_of(self, batch: int, response: Floats, scale: float) -> list[tuple[float, float]]:
+    def _scores_of(self, batch: range, response: Floats, scale: float) -> list[tuple[float, float]]:
         """The score and the df of each rung in a batch."""
         if batch not in self._sketches:
             on_a_line = self.nodes.n_predictors == 1
-            self._sketches[batch] = self._on_a_line(batch) if on_a_line else self._in_space(batch)
+            self._sketches[batch] = (
+                self._on_a_line(batch) if on_a_line else self._in_space(batch[0])
+            )
         fitted, influence = self._sketches[batch]
         used = self.nodes.counts > 0
         weights, counts = self.weights[used], self.nodes.counts[used]
@@ -193,7 +214,7 @@ class LocalTuner(Tuner):
             leverage = (df[:, None] + 1) / self.nodes.n_rows
         errors = np.sum(squares / np.maximum(1 - leverage, 1e-9) ** 2, axis=1)
         # A row that is interpolated says nothing of how well it would be predicted.
-        hopeless = 1e100 * (1 + batch * self._batch_size + np.arange(len(df)))
+        hopeless = 1e100 * (1 + batch.start + np.arange(len(df)))
         scores = self.nodes.n_rows * np.log(errors + 1e-200)
         scores = np.where(leverage.max(axis=1) > 1 - 1e-9, hopeless, scores)
         return list(zip(scores, df, strict=True))
@@ -203,8 +224,8 @@ class LocalTuner(Tuner):
         """Whether a rung is scored from the fit at every node."""
         return self.nodes.exact and (len(self.nodes) <= 60 or self.criterion == "cv")
 
-    def _on_a_line(self, batch: int) -> _Sketched:
-        rungs = self.ladder[batch * self._batch_size :][: self._batch_size]
+    def _on_a_line(self, batch: range) -> _Sketched:
+        rungs = self.ladder[batch.start : batch.stop]
         fit, used = self.fit_for(rungs[0]), self.nodes.counts > 0
 
         def laid_out() -> Sketch:

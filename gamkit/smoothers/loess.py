@@ -13,7 +13,6 @@ from gamkit.arrays import Floats
 from gamkit.errors import GamError
 from gamkit.smoothers.base import require_number
 from gamkit.smoothers.local import LocalFit
-from gamkit.smoothers.local_operator import LocalOperator
 from gamkit.smoothers.local_smoother import RUNG_RATIO, LocalSmoother, LocalTuner, require_flag
 from gamkit.smoothers.neighbourhoods import Between, RankedRows, RowsInSpace, Stretched
 from gamkit.smoothers.nodes import Nodes
@@ -67,8 +66,6 @@ class _LoessTuner(LocalTuner):
         self._n_rows = max(nodes.n_rows, 1)
         self._n_coefficients = math.comb(self.degree + nodes.n_predictors, self.degree)
         self._whole_rows = loess.df is None
-        self._automatic = loess.automatic
-        self._latest: LocalOperator | None = None
         if loess.span is not None:
             self._require_enough_rows(loess.span)
 
@@ -77,13 +74,6 @@ class _LoessTuner(LocalTuner):
         if self.nodes.n_predictors == 1:
             return self.remembered("rows", lambda: RankedRows.of(self.nodes, self.sites.period))
         return RowsInSpace.of(self.nodes, self.sites.units)
-
-    def at(self, smoothness: float) -> LocalOperator:
-        """A chosen span has three digits, so that one operator serves once the choice settles."""
-        span = float(f"{smoothness:.3g}") if self._automatic else smoothness
-        if self._latest is None or self._latest.smoothness != span:
-            self._latest = super().at(span)
-        return self._latest
 
     def fit_for(self, smoothness: float) -> LocalFit:
         count = self._neighbours(smoothness)

@@ -81,12 +81,6 @@ def _product(weights: Floats, a: Floats, b: Floats) -> float:
     return even + odd
 
 
-@inlined
-def _add(target: OutFloats, factor: float, source: Floats) -> None:
-    for j in range(target.size):
-        target[j] += factor * source[j]
-
-
 @compiled
 def _solve(
     centres: Matrix,
@@ -132,7 +126,8 @@ def _solve(
                     product = _product(local, new, earlier)
                     share = product * series[k, 0]
                     removed += share * product
-                    _add(new, -share, earlier)
+                    for j in range(size):
+                        new[j] -= share * earlier[j]
                     for t in range(last):
                         series[p, t + 1] -= share * series[k, t + 1]
                 norm = _product(local, new, new)
@@ -140,7 +135,9 @@ def _solve(
                 if norm >= _CANCELLED * removed:
                     break
             series[p, 0] = 1 / norm if norm > least else 0.0
-            _add(total, series[p, last] * series[p, 0], new)
+            share = series[p, last] * series[p, 0]
+            for j in range(size):
+                total[j] += share * new[j]
             leverage += series[p, 1] * series[p, 1] * series[p, 0]
         for j in range(size):
             local[j] *= total[j]
