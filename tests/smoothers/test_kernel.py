@@ -78,5 +78,5 @@ def test_cross_validation_comes_near_the_least_leave_one_out_error():
 
 def test_support_must_hold_the_data():
     x, y, _ = sample(30)
-    with pytest.raises(GamError, match="must hold the data"):
+    with pytest.raises(GamError, match="outside support"):
         KernelRegression(bandwidth=0.3, support=(0.5, 2)).fit(x, y)
