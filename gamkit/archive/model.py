@@ -132,7 +132,13 @@ _POSTERIOR = Record(
         OneOf(
             "a smoother of your own",
             {
-                "curve": Record(CurveUncertainty, basis=_FUNCTION, loadings=Many(_LOADINGS)),
+                "curve": Record(
+                    CurveUncertainty,
+                    basis=_FUNCTION,
+                    loadings=Many(_LOADINGS),
+                    narrowing=Many(Array("rows*", valid=not_negative)),
+                    bias=Maybe(_FUNCTION),
+                ),
                 "levels": Record(
                     LevelUncertainty,
                     loadings=Array("levels", "normals*"),
@@ -201,7 +207,12 @@ def _check_uncertainty(
         require(groups and uncertainty.loadings.shape == (len(groups) + 1, n_normals), problem)
     else:
         require(all(each.shape[1] == n_normals for each in uncertainty.loadings), problem)
-        _check_function(term, uncertainty.basis, [each.shape[:1] for each in uncertainty.loadings])
+        rows = [len(each) for each in uncertainty.loadings]
+        require(rows == [len(each) for each in uncertainty.narrowing], problem)
+        if uncertainty.bias is not None:
+            _check_function(term, uncertainty.bias, [()] * len(rows))
+            rows = [count - 1 for count in rows]
+        _check_function(term, uncertainty.basis, [(count,) for count in rows])
 
 
 def _check_function(term: SmoothTerm, function: TermFunction, shapes: list[Any]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from gamkit.grid.threads import in_parallel
 
@@ -35,7 +35,7 @@ class Partitions(Protocol[T_co]):
 
 
 @dataclass(frozen=True)
-class InMemory(Generic[T]):
+class InMemory(Partitions[T]):
     """Pieces in this process, each of which a thread can take."""
 
     pieces: Sequence[T]

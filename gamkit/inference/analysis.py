@@ -10,7 +10,12 @@ import numpy as np
 from gamkit.arrays import Matrix
 from gamkit.engine.fit import Fit, aliased_columns, design_coefficients, term_function
 from gamkit.errors import blaming
-from gamkit.inference.directions import leading_directions, plausible_operator
+from gamkit.inference.directions import (
+    is_judged_locally,
+    leading_directions,
+    plausible_operator,
+    smoothing_bias,
+)
 from gamkit.inference.joint import Columns, JointSystem
 from gamkit.inference.limits import MOST_LEVELS_AS_COLUMNS, check_joint_size
 from gamkit.inference.posterior import CurveUncertainty, LevelUncertainty, Posterior
@@ -36,7 +41,8 @@ def analyse(fit: Fit, scale: float, df_scale: float) -> Analysis:
             terms.append((_AbsentTerm if absent else form)(fit, position))
     parametric = _parametric_columns(fit)
     system = JointSystem(fit, [*parametric, *(term.columns for term in terms)])
-    root = math.sqrt(scale) * system.root
+    # Each smooth's bias has a normal variable of its own, after the system's.
+    root = np.pad(math.sqrt(scale) * system.root, ((0, 0), (0, len(terms))))
     own = [block.model @ root[span] for block, span in zip(parametric, system.model, strict=False)]
     params = design_coefficients(problem, np.vstack(own))
     params[aliased_columns(fit.solution)] = 0.0
@@ -94,14 +100,20 @@ class _CurveTerm(_SmoothTerm):
         own = root[system.model[self.block]] * np.maximum(self._gains, 1)[:, None]
         trends = -self._aliased
         trends[:, : self._n_trends] = self.columns.model[:, : self._n_trends]
+        parts = self.term.components
+        bias, extra = None, np.empty((0, root.shape[1]))
+        if is_judged_locally(parts[0]):
+            bias = term_function(self.term, [smoothing_bias(part, scale) for part in parts])
+            extra = np.eye(1, root.shape[1], system.size + self.position)
         loadings, start = [], self._n_trends
-        for part, directions in zip(self.term.components, self._directions, strict=True):
+        for part, directions in zip(parts, self._directions, strict=True):
             stop = start + len(directions.gains)
             on_trend = part.trend.coefficients(trends[part.cells]) @ own
-            loadings.append(np.vstack([on_trend, own[start:stop]]))
+            loadings.append(np.vstack([on_trend, own[start:stop], extra]))
             start = stop
-        basis = term_function(self.term, [directions.curves for directions in self._directions])
-        return CurveUncertainty(basis, tuple(loadings))
+        basis = term_function(self.term, [each.curves for each in self._directions])
+        narrowing = [np.append(each.narrowing, np.ones(len(extra))) for each in self._directions]
+        return CurveUncertainty(basis, tuple(loadings), tuple(narrowing), bias)
 
     def tests(self, system: JointSystem, scale: float, df_scale: float) -> TermTests:
         adjusted = system.adjusted(self.block, system.model[self.block][self._n_levels :])
@@ -126,7 +138,7 @@ class _RandomTerm(_SmoothTerm):
             self.columns = Columns(np.eye(size), np.full(size, self._ridge), np.eye(size))
 
     def uncertainty(self, system: JointSystem, root: Matrix, scale: float) -> LevelUncertainty:
-        loadings = np.zeros((self.term.size + 1, len(root)))
+        loadings = np.zeros((self.term.size + 1, root.shape[1]))
         own = np.append(np.zeros(self.term.size), scale / self._ridge)
         if self.block in system.absorbed:
             slopes, diagonal = system.absorbed[self.block]
@@ -150,7 +162,9 @@ class _AbsentTerm(_SmoothTerm):
 
     def uncertainty(self, system: JointSystem, root: Matrix, scale: float) -> CurveUncertainty:
         zero = Trend(np.zeros(1), np.zeros(1), np.zeros((1, 1)))
-        return CurveUncertainty(term_function(self.term, [zero]), (np.zeros((1, len(root))),))
+        return CurveUncertainty(
+            term_function(self.term, [zero]), (np.zeros((1, root.shape[1])),), (np.ones(1),)
+        )
 
     def tests(self, system: JointSystem, scale: float, df_scale: float) -> TermTests:
         return TermTests(math.nan, math.nan, 1.0, 1.0)

@@ -4,10 +4,15 @@ A symmetric smoother that multiplies a direction by θ acts as the penalty 1/θ 
 others, such as loess, θ is a singular value. The directions are then still curves of the smoother's
 own, and the variance that they give, (SSᵀ)^½, exceeds the sampling variance SSᵀ by an allowance for
 smoothing bias, as a spline's Bayesian variance does.
+
+That allowance is the same everywhere, so it is too much on a plain and too little on a peak. Where
+the smoothness was chosen from the data, pointwise bands use the sampling variance instead, and add
+an estimate of the bias where there is one.
 """
 
 from __future__ import annotations
 
+import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +24,10 @@ from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.operator import Operator
 
-TUNE = {"leeway": 1.0}
+_LEEWAY = 1.0
+"""The rise in the criterion at one standard error of the smoothness."""
+_NOISE_SHARE = 0.45
+_BIAS_MULTIPLE = 2.5
 _LEAST_GAIN = 0.005
 _MOST_NUMBERS = 2**25
 
@@ -32,13 +40,15 @@ class Directions:
     """θ for each."""
     curves: NodeCurve
     """The columns of the component's trend, then the directions, as functions."""
+    narrowing: Floats
+    """For each of `curves`, what turns its error into the one that pointwise bands use."""
 
 
 def plausible_operator(component: Component, scale: TuningScales) -> Operator:
     """The component's smoother, made as much rougher as its choice of smoothness is uncertain."""
     operator = component.operator
     if component.smoother.automatic:
-        operator = component.chosen(scale, TUNE["leeway"])
+        operator = component.chosen(scale, _LEEWAY)
     return operator.linearised(component.response)
 
 
@@ -68,4 +78,37 @@ def leading_directions(component: Component, scale: TuningScales) -> Directions:
     values = outputs @ mixing
     responses = np.hstack([np.zeros(trend.columns.shape), (inputs - trend.fitted(inputs)) @ mixing])
     missing = np.hstack([trend.columns, values]) - operator.apply(responses)
-    return Directions(values, gains, operator.curve(responses).plus(trend.curve(missing)))
+    narrowing = np.ones(responses.shape[1])
+    if is_judged_locally(component):
+        chosen = component.operator.linearised(component.response).apply(responses)
+        sizes = np.linalg.norm(root * (chosen - trend.fitted(chosen)), axis=0)
+        # The sampling error of a direction that the chosen smoother passes with gain g is g.
+        first = trend.columns.shape[1]
+        narrowing[first:] = sizes[first:] * np.sqrt(np.minimum(gains, 1))
+    curves = operator.curve(responses).plus(trend.curve(missing))
+    return Directions(values, gains, curves, np.minimum(narrowing, 1))
+
+
+def is_judged_locally(component: Component) -> bool:
+    """A term that selection may remove keeps the wider, Bayesian band: its own can be nothing."""
+    return component.smoother.automatic and not component.shrinks
+
+
+def smoothing_bias(component: Component, scale: float) -> NodeCurve:
+    """How a fit of about twice the df differs, where that is by more than its noise.
+
+    The variance of the difference is a share of the difference in Bayesian variances. The rougher
+    fit is biased too, and the result is smoothed once more, so it is scaled up. Both constants
+    were set by simulation.
+    """
+    tuner, response = component.tuner, component.response
+    chosen = component.operator.linearised(response)
+    rungs = range(len(tuner.ladder) - 1)
+    rough = tuner.rung(bisect.bisect(rungs, 2 * chosen.df + 2, key=lambda k: tuner.rung(k).df))
+    rough = rough.linearised(response)
+    difference = rough.apply(response) - chosen.apply(response)
+    difference -= component.trend.fitted(difference)
+    noise = _NOISE_SHARE * scale * np.abs(rough.influence - chosen.influence)
+    return rough.curve(
+        _BIAS_MULTIPLE * np.sign(difference) * np.sqrt(np.maximum(difference**2 - noise, 0))
+    )

@@ -38,19 +38,18 @@ def effect_table(
     with blaming(effect.label):
         points = effect.grid() if at is None else _points(effect, at)
         fixed = {} if reference is None else _reference(effect, reference, int(derivative))
-
-        def estimate(values: Sequence[Floats]) -> Estimate:
-            return _contrast(effect, values, fixed, int(derivative))
-
         effect.check([np.append(each, fixed.get(k, each[:1])) for k, each in enumerate(points)])
-        value, se = np.empty((2, len(points[0])))
-        for chunk in chunks(len(value), _POINTS_AT_A_TIME):
-            part = estimate([each[chunk] for each in points])
-            value[chunk], se[chunk] = part.value, part.se
+        value, se = _value_and_error(effect, points, fixed, int(derivative))
+        margin = multiple * se
         if simultaneous:
-            whole = [each[:: 1 + len(each) // _POINTS_AT_A_TIME] for each in effect.grid()]
-            multiple = max(multiple, _simultaneous_multiple(estimate(whole), alpha, df))
-    results = [value, se, value - multiple * se, value + multiple * se]
+            whole = effect.as_a_whole()
+            grid = [each[:: 1 + len(each) // _POINTS_AT_A_TIME] for each in whole.grid()]
+            multiple = _simultaneous_multiple(
+                _contrast(whole, grid, fixed, int(derivative)), alpha, df
+            )
+            wide = multiple * _value_and_error(whole, points, fixed, int(derivative))[1]
+            margin = np.maximum(margin, wide)
+    results = [value, se, value - margin, value + margin]
     if exponentiate:
         with np.errstate(over="ignore"):
             results = [np.exp(value), np.exp(value) * se, np.exp(results[2]), np.exp(results[3])]
@@ -59,6 +58,16 @@ def effect_table(
         for each, values in zip(effect.predictors, points, strict=True)
     }
     return pd.DataFrame(columns | dict(zip(_RESULT_COLUMNS, results, strict=True)))
+
+
+def _value_and_error(
+    effect: Effect, points: Sequence[Floats], fixed: Mapping[int, Floats], derivative: int
+) -> tuple[Floats, Floats]:
+    value, se = np.empty((2, len(points[0])))
+    for chunk in chunks(len(value), _POINTS_AT_A_TIME):
+        part = _contrast(effect, [each[chunk] for each in points], fixed, derivative)
+        value[chunk], se[chunk] = part.value, part.se
+    return value, se
 
 
 def _contrast(
@@ -90,6 +99,7 @@ def _simultaneous_multiple(curve: Estimate, alpha: float, df: float) -> float:
     shared = curve.loadings[varies] / se[varies, None]
     own = np.sqrt(np.broadcast_to(curve.own_variance, se.shape)[varies]) / se[varies]
     # Principal components: few of them matter, and they do not depend on the order of the terms.
+    shared = shared if len(shared) > shared.shape[1] else np.linalg.qr(shared.T, "r").T
     squares, rotation = np.linalg.eigh(shared.T @ shared)
     components = shared @ rotation[:, squares > 1e-6 * squares[-1]][:, ::-1]
     components *= np.where(components[0] < 0, -1, 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,10 @@ class Effect(ABC):
 
     def check(self, values: Sequence[Floats]) -> None:  # noqa: B027
         """Warn of points beyond the training data."""
+
+    def as_a_whole(self) -> Effect:
+        """The effect with the errors that a simultaneous band needs."""
+        return self
 
     def _require_one_axis(self) -> int:
         numeric = [k for k, each in enumerate(self.predictors) if each.levels is None]
@@ -114,6 +118,7 @@ class SmoothEffect(Effect):
     model: FittedModel
     derived: Derived
     position: int
+    wide: bool = False
 
     @property
     def term(self) -> SmoothTerm:
@@ -132,6 +137,9 @@ class SmoothEffect(Effect):
     def predictors(self) -> tuple[Predictor, ...]:  # type: ignore[override]
         return (*self.term.predictors, self.by_factor) if self.by_factor else self.term.predictors
 
+    def as_a_whole(self) -> Effect:
+        return replace(self, wide=True)
+
     def _columns(self, values: Sequence[Floats]) -> SmoothColumns:
         if self.by_factor:
             return SmoothColumns(tuple(values[:-1]), values[-1].astype(np.uint32))
@@ -147,11 +155,12 @@ class SmoothEffect(Effect):
         columns = self._columns(values)
         value = self.model.predictor.smooths[self.position](columns, derivative)
         uncertainty = self.derived.analysis.posterior.smooths[self.position]
-        loadings, own = uncertainty.at(columns, derivative)
+        errors = uncertainty.at(columns, derivative, wide=self.wide)
+        loadings = errors.loadings
         if not derivative and (means := self._level_means()):
             part = means.estimate([_recoded(values[-1], self.predictors[-1], means.predictors[0])])
             value, loadings = value + part.value, loadings + part.loadings
-        return Estimate(value, loadings, own)
+        return Estimate(value, loadings, errors.own_variance)
 
     def _level_means(self) -> ParametricEffect | None:
         by = self.by_factor

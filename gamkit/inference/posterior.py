@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,23 +16,51 @@ from gamkit.smoothers.layout import stacked, wrapped
 _CELLS_AT_A_TIME = 2**20
 
 
+class Errors(NamedTuple):
+    """At some rows, the errors values·mixing·ξ, plus errors independent of ξ."""
+
+    values: Matrix
+    mixing: Matrix | None
+    """`None` for the identity."""
+    own_variance: Floats | float = 0.0
+
+    @property
+    def loadings(self) -> Matrix:
+        return self.values if self.mixing is None else self.values @ self.mixing
+
+
 @dataclass(frozen=True)
 class CurveUncertainty:
-    """A smooth term's error is basis(x)·loadings·ξ, with a basis and loadings for each level."""
+    """A smooth term's error is (basis(x), bias(x))·loadings·ξ, with these for each level."""
 
     basis: TermFunction
     loadings: tuple[Matrix, ...]
+    narrowing: tuple[Floats, ...]
+    """Factors on the rows of `loadings`, which a band for the whole curve goes without."""
+    bias: TermFunction | None = None
 
     def at(
-        self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False
-    ) -> tuple[Matrix, Floats | float]:
-        """The loadings at some rows, and the variance of any error that is independent of ξ."""
+        self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False, wide: bool = False
+    ) -> Errors:
         x = stacked(wrapped(columns.x, self.basis.period))
-        values = np.empty((len(x), self.loadings[0].shape[1]))
-        for level, loadings in enumerate(self.loadings):
-            rows = slice(None) if columns.level is None else np.flatnonzero(columns.level == level)
-            values[rows] = self.basis.of_level(level, x[rows], derivative, hold=hold) @ loadings
-        return (values if columns.multiplier is None else values * columns.multiplier[:, None]), 0.0
+        functions = [self.basis] if self.bias is None else [self.basis, self.bias]
+
+        def of_level(level: int, x: Floats) -> tuple[Matrix, Matrix]:
+            values = [each.of_level(level, x, derivative, hold=hold) for each in functions]
+            factors = 1.0 if wide else self.narrowing[level][:, None]
+            return np.column_stack(values), factors * self.loadings[level]
+
+        loadings: Matrix | None
+        if columns.level is None:
+            values, loadings = of_level(0, x)
+        else:
+            values, loadings = np.empty((len(x), self.loadings[0].shape[1])), None
+            for level in range(len(self.loadings)):
+                rows = np.flatnonzero(columns.level == level)
+                values[rows] = np.matmul(*of_level(level, x[rows]))
+        if columns.multiplier is not None:
+            values *= columns.multiplier[:, None]
+        return Errors(values, loadings)
 
 
 @dataclass(frozen=True)
@@ -42,10 +71,10 @@ class LevelUncertainty:
     own_variance: Floats
 
     def at(
-        self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False
-    ) -> tuple[Matrix, Floats | float]:
+        self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False, wide: bool = False
+    ) -> Errors:
         level = columns.x[0].astype(np.intp)
-        return self.loadings[level], self.own_variance[level]
+        return Errors(self.loadings[level], None, self.own_variance[level])
 
 
 @dataclass(frozen=True)
@@ -61,11 +90,14 @@ class Posterior:
 
         def of_chunk(chunk: slice) -> Floats:
             part = rows[chunk]
-            loadings, independent = predictor.parametric(part, self.params), np.zeros(len(part))
-            for smooth, columns in zip(self.smooths, part.smooths, strict=True):
-                shared, own = smooth.at(columns, hold=hold)
-                loadings += shared
-                independent += own
+            terms = zip(self.smooths, part.smooths, strict=True)
+            errors = [smooth.at(columns, hold=hold) for smooth, columns in terms]
+            loadings = predictor.parametric(part, self.params)
+            loadings += sum(each.values for each in errors if each.mixing is None)
+            # One product for all the terms is far quicker than one each.
+            if mixed := [(each.values, each.mixing) for each in errors if each.mixing is not None]:
+                loadings += np.hstack([v for v, _ in mixed]) @ np.vstack([m for _, m in mixed])
+            independent = sum(each.own_variance for each in errors)
             return np.asarray(np.einsum("ij,ij->i", loadings, loadings) + independent)
 
         step = max(_CELLS_AT_A_TIME // (self.params.shape[1] + 1), 256)
