@@ -80,6 +80,19 @@ class Axis:
         nodes = np.interp(np.arange(position[-1] + 1), position, self.nodes)
         return Axis(np.unique(nodes), self.exact)
 
+    def following(self, histogram: Histogram, parts: Floats) -> Axis:
+        """Like `subdivided`, but a cell with few enough values is cut at each, and so made exact."""
+        values = histogram.values
+        cell = np.searchsorted(self.nodes[1:-1], values, side="right")
+        listed = np.bincount(cell, minlength=len(parts))
+        met = (parts > 1) & (listed <= 2 * parts)
+        hidden = np.flatnonzero(histogram.hides_rows & (histogram.counts[1:] > 1))
+        entered = np.bincount(cell[hidden], minlength=len(parts) + 1)
+        left = np.bincount(cell[hidden + 1] + 1, minlength=len(parts) + 1)
+        met &= np.cumsum(entered - left)[:-1] == 0
+        cuts = self.subdivided(np.where(met, 1, parts)).nodes
+        return Axis(np.union1d(cuts, values[met[cell]]), self.exact)
+
 
 @dataclass(frozen=True)
 class ProductGrid:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Mask, Matrix
 from gamkit.grid import loops
 from gamkit.grid.partitions import Partitions
 
@@ -18,6 +18,7 @@ _MOST_ROWS_TO_SORT = 20_000
 _ROOT_BINS = 2048
 _BINS_PER_SPLIT = 64
 _LARGEST_SHARE = 1 / 128
+_TAIL_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,34 @@ class Histogram:
         counts = np.add.reduceat(np.concatenate([self.counts, other.counts])[order], starts)
         return Histogram(both[starts], counts, self.complete and other.complete)
 
+    @property
+    def hides_rows(self) -> Mask:
+        """Which gaps are bins: an incomplete histogram halves each bin between its two ends."""
+        return np.asarray((np.diff(self.counts) == 0) & (not self.complete))
+
+    @property
+    def gap_shares(self) -> Floats:
+        """The share of the rows that belongs to each gap between neighbouring values."""
+        shares = self.counts / self.counts.sum()
+        rightwards = (1 + np.diff(self.hides_rows.astype(float), prepend=0, append=0)) / 2
+        rightwards[[0, -1]] = 1, 0
+        return np.asarray((shares * rightwards)[:-1] + (shares * (1 - rightwards))[1:])
+
     def quantile(self, probabilities: Floats) -> Floats:
-        """Quantiles of the rows, interpolated as `numpy.quantile` does."""
-        ends = np.cumsum(self.counts)
-        rank = np.asarray(probabilities) * (ends[-1] - 1)
+        """Quantiles as `numpy.quantile` gives them, with each bin's rows spread evenly across it."""
+        probabilities, ends = np.asarray(probabilities), np.cumsum(self.counts)
+        rank = probabilities * (ends[-1] - 1)
         below, above = (
             self.values[np.minimum(np.searchsorted(ends, at + 0.5), len(ends) - 1)]
             for at in (np.floor(rank), np.floor(rank) + 1)
         )
-        return np.asarray(below + (rank - np.floor(rank)) * (above - below))
+        listed = np.asarray(below + (rank - np.floor(rank)) * (above - below))
+        if not self.hides_rows.any():
+            return listed
+        shares = np.append(0, np.cumsum(self.gap_shares))
+        in_a_bin = self.hides_rows[np.searchsorted(shares[1:-1], probabilities)]
+        spread = np.interp(probabilities, shares, self.values)
+        return np.where(in_a_bin & (probabilities % 1 > 0), spread, listed)
 
 
 def histograms(
@@ -104,6 +124,14 @@ def _from_bins(bins: Matrix) -> Histogram:
     return Histogram(ends[starts], counts, complete=len(starts) == len(occupied))
 
 
+def _in_a_tail(bins: Matrix) -> Mask:
+    order = np.argsort(bins[:, 1])
+    counts, through = bins[order, 0], np.cumsum(bins[order, 0])
+    outer = np.empty(len(bins), bool)
+    outer[order] = np.minimum(through, through[-1] - through + counts) <= _TAIL_ROWS
+    return outer
+
+
 class _BinTree:
     """Equal-width bins, some of them split again, in the form that `loops.tally` reads."""
 
@@ -120,12 +148,13 @@ class _BinTree:
     def split(self, bins: Matrix, n_rows: int) -> _BinTree | None:
         """The tree with its crowded leaves split, or `None` if there are none."""
         count, least, greatest = bins.T
-        crowded = greatest - least > 1e-290
+        crowded = divisible = greatest - least > 1e-290
         if np.count_nonzero(count) > FEW_VALUES:
-            crowded &= count > _LARGEST_SHARE * n_rows
-        parents = np.flatnonzero(crowded)
-        if not parents.size:
+            crowded = divisible & (count > _LARGEST_SHARE * n_rows)
+        if not crowded.any():
             return None
+        # So uneven a predictor may be fitted row by row in its tails, and the pass is paid for.
+        parents = np.flatnonzero(crowded | (divisible & (count > 2) & _in_a_tail(bins)))
         size = len(bins)
         width = _ROOT_BINS if size == 1 else _BINS_PER_SPLIT
         tree = _BinTree(size + width * len(parents))

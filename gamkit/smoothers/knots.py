@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gamkit.arrays import Floats, Mask
+from gamkit.arrays import Floats
 from gamkit.grid.histogram import Histogram
 
 MOST_KNOTS = 1000
@@ -19,17 +19,17 @@ def quantile_breaks(histogram: Histogram, n_pieces: int) -> Floats:
     values = histogram.values
     if n_pieces >= len(values):  # A piece for each value.
         return np.concatenate([values[:1], (values[:-1] + values[1:]) / 2, values[-1:]])
-    breaks = _quantiles(histogram, np.linspace(0, 1, n_pieces + 1))
+    breaks = histogram.quantile(np.linspace(0, 1, n_pieces + 1))
     if (np.diff(breaks) > 0).all():
         return breaks
-    return _equal_steps(values, _row_shares(histogram), n_pieces)
+    return _equal_steps(values, histogram.gap_shares, n_pieces)
 
 
 def resolving_breaks(histogram: Histogram, n_pieces: int) -> Floats:
     """Breaks that follow the rows and, half as closely, the range: every value if there are few."""
     values = histogram.values
     lengths = np.diff(values) / (values[-1] - values[0])
-    breaks = _equal_steps(values, _row_shares(histogram) + lengths / 2, n_pieces)
+    breaks = _equal_steps(values, histogram.gap_shares + lengths / 2, n_pieces)
     low, high = histogram.quantile(np.array([0.1, 0.9]))
     bulk = high - low or np.median(np.diff(breaks))
     distinct = breaks[np.diff(breaks, prepend=-np.inf) > _CLOSEST * bulk]
@@ -58,28 +58,6 @@ def within_cycle(breaks: Floats, period: float) -> Floats:
     """The `breaks`, less the last if it all but meets the first of the next cycle."""
     meets = breaks[0] + period - breaks[-1] < _CLOSEST * period
     return breaks[:-1] if meets else breaks
-
-
-def _is_bin(histogram: Histogram) -> Mask:
-    """Which gaps hide rows: an incomplete histogram halves each bin between its two ends."""
-    return np.asarray((np.diff(histogram.counts) == 0) & (not histogram.complete))
-
-
-def _row_shares(histogram: Histogram) -> Floats:
-    """The share of the rows that belongs to each gap between neighbouring values."""
-    shares = histogram.counts / histogram.counts.sum()
-    rightwards = (1 + np.diff(_is_bin(histogram).astype(float), prepend=0, append=0)) / 2
-    rightwards[[0, -1]] = 1, 0
-    return np.asarray((shares * rightwards)[:-1] + (shares * (1 - rightwards))[1:])
-
-
-def _quantiles(histogram: Histogram, probabilities: Floats) -> Floats:
-    """The histogram's quantiles, with the rows of each bin spread evenly across it."""
-    below = np.concatenate([[0], np.cumsum(_row_shares(histogram))])
-    gap = np.searchsorted(below[1:-1], probabilities)
-    within_bin = _is_bin(histogram)[gap] & (probabilities % 1 > 0)
-    spread = np.interp(probabilities, below, histogram.values)
-    return np.where(within_bin, spread, histogram.quantile(probabilities))
 
 
 def _equal_steps(values: Floats, sizes: Floats, n_steps: int) -> Floats:

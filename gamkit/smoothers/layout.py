@@ -18,7 +18,9 @@ from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
 
-_NODES_PER_DF = 4
+_FEW_TIED_VALUES = 1200
+_ROWS_PER_TIED_VALUE = 100
+_MOST_PARTS = 45
 _TOLERANCE = 0.06
 """How far a chord between nodes may lie from the curve, in standard errors."""
 
@@ -84,8 +86,15 @@ class Layout:
         for axis, part, histogram in zip(self.grid.axes, parts, self.histograms, strict=True):
             few_values = histogram.complete and len(histogram.values) <= 2 * part.sum()
             few_values &= len(parts) == 1 and len(histogram.values) <= self.resolution.most
-            axes.append(Axis(histogram.values, exact=True) if few_values else axis.subdivided(part))
-        return replace(self, grid=ProductGrid(tuple(axes)))
+            if few_values:
+                axes.append(Axis(histogram.values, exact=True))
+            else:
+                axes.append(
+                    axis.subdivided(part) if len(parts) > 1 else axis.following(histogram, part)
+                )
+        finer = ProductGrid(tuple(axes))
+        is_new = finer.exact or finer.shape != self.grid.shape
+        return replace(self, grid=finer) if is_new else None
 
 
 def _parts_needed(operator: Operator, curve: NodeCurve, scale: float, axis: int) -> Floats:
@@ -100,12 +109,17 @@ def _parts_needed(operator: Operator, curve: NodeCurve, scale: float, axis: int)
     error = np.abs(middle - (values[below] + values[above]) / 2)
     # A row inside a cell gives a share of itself to both ends.
     shared = nodes.counts % 1 != 0
-    error *= shared[below] & shared[above]
+    has_rows = shared[below] & shared[above]
+    error *= has_rows
     se = np.sqrt(scale * np.abs(np.minimum(influence[below], influence[above]))) + 1e-300
     excess = (error / se).reshape(shape[axis] - 1, -1).max(axis=1) / _TOLERANCE
-    parts = np.where(excess.max() > 1, np.ceil(np.sqrt(2 * np.minimum(excess, 1e3))), 1.0)
-    crowding = _NODES_PER_DF * operator.df / len(nodes) if len(shape) == 1 else 0
-    return np.maximum(parts, math.ceil(2 * crowding) if crowding > 1 else 1)
+    crowding = operator.crowding() * has_rows if len(shape) == 1 else np.zeros(1)
+    if max(excess.max(), crowding.max()) <= 1:
+        return np.ones(len(excess))
+    # A refit is dear, so one is made to do with room to spare.
+    return np.asarray(
+        np.clip(np.ceil(np.maximum(np.sqrt(2 * excess), 2 * crowding)), 1, _MOST_PARTS)
+    )
 
 
 def lay_out(
@@ -164,7 +178,7 @@ def _grid(
 ) -> Grid:
     _require_spread(distributions)
     single = len(distributions) == 1
-    if resolution.placement == "grid":
+    if resolution.placement == "grid" and not (single and _is_tied(distributions[0], n_rows)):
         size = resolution.per_axis
         if single:  # More rows mean smaller errors, which the grid has to stay well within.
             size = round(max(size * max(n_rows / 1e5, 1) ** 0.2, 10 * (smoother.df or 0)))
@@ -186,6 +200,12 @@ def _grid(
             "Leave it off: the default is within 0.1 standard error of the exact fit."
         )
     return distinct
+
+
+def _is_tied(histogram: Histogram, n_rows: int) -> bool:
+    """Whether a node at each value costs next to nothing beside the rows."""
+    most = min(_FEW_TIED_VALUES, n_rows / _ROWS_PER_TIED_VALUE)
+    return histogram.complete and len(histogram.values) <= most
 
 
 def _require_spread(distributions: tuple[Histogram, ...]) -> None:

@@ -83,6 +83,14 @@ class LocalOperator(Operator):
     def kernel(self, x: Floats, derivative: int = 0) -> Matrix:
         return self.fit.by_node((block[:3] for block in self.fit.blocks(x, derivative)), len(x))
 
+    def crowding(self) -> Floats:
+        """A window needs ten cells to a side, and more if so few rows lie in it that each tells."""
+        x, through = self.nodes.points, np.cumsum(self.nodes.counts)
+        widths = self.fit.widths(x)
+        rows = np.interp(x + widths, x, through) - np.interp(x - widths, x, through)
+        per_length = (10 + 1200 / (rows + 20)) / widths
+        return np.asarray(np.diff(x) * np.maximum(per_length[1:], per_length[:-1]))
+
     def neighbourhood(self, x: Floats) -> Matrix:
         """K/K(0) for each node that has weight, in the window at each x: shape (q, m)."""
         parts = ((each.rows, each.columns, each.kernel) for each in self.fit.windows(x))

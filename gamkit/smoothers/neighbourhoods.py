@@ -13,7 +13,6 @@ from gamkit.errors import GamError
 from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.nodes import Nodes
 
-_SAMPLED_RUNS = 1000
 _CLUSTER_SIZE = 32
 _MOST_STEPS = 30
 
@@ -121,7 +120,8 @@ class RankedRows:
         further = count - 1
         last_start = round(self.ranks[-1]) - further
         if not self.complete:
-            starts = np.linspace(1, last_start, _SAMPLED_RUNS)
+            # Between these, both ends of a run move in a line.
+            starts = np.unique(np.clip([self.ranks, self.ranks - further], 1, last_start))
             left, right = np.interp([starts, starts + further], self.ranks, self.values)
             return NearestRun(left, right, True)
         if self.ranks[-1] == len(self.ranks):  # No ties.

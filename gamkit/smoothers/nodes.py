@@ -50,7 +50,7 @@ class Resolution:
     """On a grid that is refined as needed, at each distinct value, or at each row in data order."""
     per_axis: int = 200
     """The size of the first grid."""
-    most: int = 4000
+    most: int = 30_000
     """The size past which the grid is not refined."""
     most_exact: int | None = None
     """The limit on distinct values under `exact=True`, if that costs more than linear time."""

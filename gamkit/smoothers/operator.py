@@ -12,6 +12,8 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes
 
+_NODES_PER_DF = 4
+
 
 class Operator(ABC):
     """The map S from a response on the nodes to a fit.
@@ -57,6 +59,10 @@ class Operator(ABC):
         blocks = np.array_split(x, 1 + len(x) * len(self.nodes) // 2**25)
         squares = (self.kernel(block, derivative)[:, used] ** 2 for block in blocks)
         return np.concatenate([square @ (1 / self.weights[used]) for square in squares])
+
+    def crowding(self) -> Floats:
+        """How many times too wide each cell of a one-predictor grid is for so rough a smoother."""
+        return np.full(len(self.nodes) - 1, _NODES_PER_DF * self.df / len(self.nodes))
 
     def linearised(self, response: Floats) -> Operator:
         """The linear operator that stands for this one near `response`, for inference."""

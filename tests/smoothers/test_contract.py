@@ -60,11 +60,6 @@ def test_the_grid_is_within_a_tenth_of_a_standard_error_of_the_exact_fit(kind, d
     y = np.sin(np.linspace(0, 6, len(x))) + random.normal(0, 0.3, len(x))
     default, exact = (smooth(x, y, kind, df=df, exact=exact) for exact in (False, True))
     gap = np.max(np.abs(default.fittedvalues - exact.fittedvalues) / (default.se(x) + 1e-12))
-    if gap >= 0.1 and df is None and kind in ("loess", "kernel"):
-        option = make_smoother(kind, {}).parameter
-        alike = smooth(x, y, kind, **{option: getattr(exact, option)})
-        assert np.max(np.abs(alike.fittedvalues - exact.fittedvalues) / alike.se(x)) < 0.1
-        pytest.xfail(f"The grid chooses another {option}, which moves the fit by {gap:.2f} errors.")
     assert gap < 0.1
 
 
