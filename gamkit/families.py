@@ -192,7 +192,13 @@ class Family:
             if self.is_binomial and not (y - y * y).any():  # Only one of the two terms is needed.
                 logs = np.log(np.abs(1 - y - mean))
                 return -2 * float(logs.sum() if prior is None else prior @ logs)
-            return float(self.distribution.deviance(y, mean, 1.0 if prior is None else prior))
+            weights = 1.0 if prior is None else prior
+            if self.alpha is None:
+                return float(self.distribution.deviance(y, mean, weights))
+            # The usual form's two terms grow with y and cancel, leaving too few digits to iterate.
+            size, residuals = 1 / self.alpha, y - mean
+            first = y * np.log1p(np.where(y > 0, size * residuals / (mean * (y + size)), 0.0))
+            return float(2 * np.sum(weights * (first - size * np.log1p(residuals / (mean + size)))))
 
     def working(self, y: Floats, eta: Floats, prior: Floats | None) -> Working:
         """The working problem at `eta`. Its deviance is infinite if a mean is out of range."""
