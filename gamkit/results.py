@@ -12,7 +12,7 @@ import pandas as pd
 
 from gamkit.arrays import Floats
 from gamkit.errors import GamError
-from gamkit.formula import Design, as_vector
+from gamkit.formula import Design, new_weights
 from gamkit.grid.threads import threads
 from gamkit.inference import prediction, tables
 from gamkit.inference.effect_table import effect_table
@@ -173,18 +173,16 @@ class GAMResults(Estimates):
     ) -> PredictionResults:
         """Predictions with standard errors; call `summary_frame()` on the result for intervals.
 
-        `weights` are the new rows' prior weights, which narrow the limits for an observation.
-        They default to 1, or to the training rows' own. The rest is as in `predict`.
+        `weights` are the new rows' prior weights, which narrow the limits for an observation:
+        one number, a column of `data`, an array, or a Series, which is matched by label. They
+        default to 1, or to the training rows' own. The rest is as in `predict`.
         """
         prediction.require_choice("which", which, ("mean", "linear"))
         model, design = self._model, self._design(data)
-        prior = (
-            design.expand(design.rows.prior_weights)
-            if weights is None
-            else as_vector(weights, "weights")
-        )
-        if len(prior) not in (1, len(design.index)) or (prior <= 0).any():
-            raise GamError("weights must be positive, and one for each row.")
+        if weights is None:
+            prior = design.expand(design.rows.prior_weights)
+        else:
+            prior = new_weights(pd.DataFrame(index=design.index) if data is None else data, weights)
         posterior, hold = self._derived.analysis.posterior, extrapolate == "constant"
         with threads(self._n_jobs):
             eta = prediction.linear_predictor(model, design.rows, extrapolate)

@@ -5,6 +5,7 @@ from gamkit.formula.learning import learn
 from gamkit.formula.partitioned import learn_partitioned
 from gamkit.formula.reading import as_columns, as_vector
 from gamkit.formula.response import ResponseRange
+from gamkit.formula.selection import new_weights
 from gamkit.formula.spec import Design, ModelSpec
 from gamkit.formula.terms import ParametricTerm, SmoothTerm
 from gamkit.formula.variables import Predictor
@@ -22,4 +23,5 @@ __all__ = [
     "capture_environment",
     "learn",
     "learn_partitioned",
+    "new_weights",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -78,6 +79,17 @@ def read_weights(table: Table, weights: Any) -> Column | None:
     if (negative := column.finite_floats() < 0).any():
         raise column.error(negative, ", but a weight cannot be negative.")
     return column
+
+
+def new_weights(data: Any, weights: Any) -> Floats:
+    """The prior weights of rows to predict: one number, or as in a fit. NaN where missing."""
+    if isinstance(weights, numbers.Real):
+        data, weights = {"weights": weights}, "weights"
+    column = read_weights(Table(data), weights)
+    assert column is not None
+    if (zero := column.floats() == 0).any():
+        raise column.error(zero, ", but the weights of new rows must be positive.")
+    return column.floats()
 
 
 def replay(expression: Expression, rows: Subset) -> tuple[Expression, Column]:
