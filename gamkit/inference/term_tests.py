@@ -20,7 +20,11 @@ from gamkit.inference.quadratic_forms import chi_square_tail, combined, score_pv
 from gamkit.smoothers.trends import TrendFit
 
 _FEWEST_WAVES = 20
-TUNE = {"effect": (0.3, 0.45, 0.2, 0.05), "nonlinear": (0.45, 0.5, 0.05), "mid": 6}
+# The shares of each test that go to its alternatives, which were set by simulation.
+_EFFECT_SHARES = 0.55, 0.33, 0.08, 0.04
+"""To a line, to up to 3 half cycles, to up to 8, and to every wave."""
+_NONLINEAR_SHARES = 0.7, 0.26, 0.04
+"""To waves that fade as 1/frequency, to up to 8 half cycles, and to every wave."""
 
 
 @dataclass(frozen=True)
@@ -64,18 +68,18 @@ class Alternatives:
         variance, frequency = adjusted[1:, 1:], self.frequencies
         lines = frequency == 0
         slowest = frequency[~lines].min(initial=np.inf)
-        falling = np.where(lines, 1.0, np.minimum(1, slowest / np.maximum(frequency, 1)))
-        middling, flat = 1.0 * (frequency <= TUNE["mid"]), np.ones(len(frequency))
+        fading = ~lines * np.minimum(1, slowest / np.maximum(frequency, 1))
+        slow, middling, every = (1.0 * (~lines & (frequency <= most)) for most in (3, 8, np.inf))
 
         def test(scores: Floats, variance: Matrix, *sizes: Floats) -> list[float | None]:
             return [score_pvalue(scores, variance, each, df_scale) for each in sizes]
 
-        effect = test(null_scores, variance, 1.0 * lines, falling * ~lines, middling * ~lines, flat)
-        pvalue = nonlinear = combined(effect, TUNE["effect"])
+        effect = test(null_scores, variance, 1.0 * lines, slow, middling, every)
+        pvalue = nonlinear = combined(effect, _EFFECT_SHARES)
         if lines.any():
             slopes = variance[:, lines] @ _pseudo_inverse(variance[np.ix_(lines, lines)])
             beyond = null_scores - slopes @ null_scores[lines], variance - slopes @ variance[lines]
-            nonlinear = combined(test(*beyond, falling**2, middling, flat), TUNE["nonlinear"])
+            nonlinear = combined(test(*beyond, fading, middling, every), _NONLINEAR_SHARES)
         return TermTests(pvalue, nonlinear, *self._concurvity(adjusted, marginal))
 
     def _concurvity(self, adjusted: Matrix, marginal: Matrix) -> tuple[float, float]:
