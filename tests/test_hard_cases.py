@@ -463,6 +463,23 @@ def test_a_stray_text_among_numbers_is_shown(formula, value):
         gam(formula, with_value("x", value, DATA.astype({"x": str})))
 
 
+@pytest.mark.parametrize("right", ["x", "s(x)"])
+@pytest.mark.parametrize(
+    "form", ["%d/%m/%Y", "%m/%d/%y", "%Y/%m/%d", "%d.%m.%Y %H:%M", "%d %b %Y", "%B %d, %Y"]
+)
+def test_dates_as_text_are_not_taken_for_a_factor(right, form):
+    dates = pd.date_range("2021-03-06", periods=30).repeat(5).strftime(form)
+    with pytest.raises(DataError, match=r"x is '.*' in row 0, a date as text"):
+        gam(f"y ~ {right}", DATA.assign(x=dates))
+
+
+def test_numbers_with_a_unit_are_not_taken_for_a_factor_unless_they_are_few():
+    data = DATA.assign(x=[f"{k % 30}.5 kg" for k in range(150)], g=["2.5 mg", "5 mg"] * 75)
+    with pytest.raises(DataError, match=r"'0\.5 kg' in row 0, a number with a unit"):
+        gam("y ~ x", data)
+    assert len(gam("y ~ g", data).params) == 2
+
+
 @pytest.mark.parametrize(
     "index", [pd.Index([0, 1] * 75), pd.MultiIndex.from_product([range(50), [*"abc"]])]
 )

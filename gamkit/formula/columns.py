@@ -15,7 +15,14 @@ from gamkit.errors import DataError
 
 Kind = Literal["number", "boolean", "date", "duration", "text", "category"]
 
-ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?\s*")
+_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?\s*")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+LIKE_A_DATE = re.compile(
+    r"\s*(\d{4}[/.-]\d\d?[/.-]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|(\d\d?[ -]?{_MONTH}[ -]?|{_MONTH} \d\d?,? )\d\d(\d\d)?)([ T,].*)?",
+    re.IGNORECASE,
+)
+DATE_AS_TEXT = ", a date as text. Use pd.to_datetime, giving its format=."
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _EPOCH = np.datetime64(0, "s")
 _DAY = np.timedelta64(1, "D")
@@ -128,6 +135,8 @@ class Column:
         numbers = np.full(len(self.levels) + 1, np.nan)
         for position in self.used_levels():
             level = self.levels[position]
+            if isinstance(level, str) and LIKE_A_DATE.fullmatch(level):
+                raise self.level_error(position, DATE_AS_TEXT)
             if not is_number(level):
                 raise self.level_error(
                     position,
@@ -220,7 +229,7 @@ def _blank(floats: Floats, gaps: Mask) -> Floats:
 
 
 def _read_date(value: object) -> pd.Timestamp | None:
-    is_iso = isinstance(value, str) and ISO_DATE.fullmatch(value)
+    is_iso = isinstance(value, str) and _ISO_DATE.fullmatch(value)
     if not (is_iso or hasattr(value, "toordinal")):
         return None
     try:

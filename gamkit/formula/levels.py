@@ -11,13 +11,13 @@ import pandas as pd
 
 from gamkit.arrays import Indices
 from gamkit.errors import DataError
-from gamkit.formula.columns import ISO_DATE, Column, brief, is_number, listing
+from gamkit.formula.columns import DATE_AS_TEXT, LIKE_A_DATE, Column, brief, is_number, listing
 
 _FEW_LEVELS = 10
 """So few whole numbers stored as text are taken for codes, as patsy takes them."""
 _LIKE_A_NUMBER = re.compile(r"\s*[-+−<>$€£]?\s*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*%?\s*")
 _LIKE_A_GAP = {"na", "n/a", "#n/a", "n.a.", "nan", "null", "missing", "?", ".", "-", "--"}
-_LIKE_A_DATE = re.compile(rf"{ISO_DATE.pattern}|\d\d?[/.-]\d\d?[/.-]\d{{4}}.*")
+_WITH_A_UNIT = re.compile(r"\s*[-+]?\d[\d.,]*\s*((?:[^\W\d]|°)\S*)\s*")
 
 
 def find_levels(column: Column) -> tuple[Any, ...]:
@@ -84,8 +84,12 @@ def check_not_numbers(column: Column, *, strict: bool = False) -> None:
     texts = {int(position): str(column.levels[position]) for position in used[:2000]}
     many = len(texts) > _FEW_LEVELS
     escape = f" If it is a factor, write C({column.name})."
-    if many and all(map(_LIKE_A_DATE.fullmatch, texts.values())):
-        raise column.level_error(used[0], f", a date as text. Use pd.to_datetime.{escape}")
+    dates = [position for position, text in texts.items() if LIKE_A_DATE.fullmatch(text)]
+    if many and 2 * len(dates) > len(texts):
+        raise column.level_error(dates[0], DATE_AS_TEXT + escape)
+    units = {match[1] if (match := _WITH_A_UNIT.fullmatch(text)) else "" for text in texts.values()}
+    if many and len(units) == 1 and all(units):
+        raise column.level_error(used[0], f", a number with a unit. Remove the unit.{escape}")
     numbers = [text for text in texts.values() if _LIKE_A_NUMBER.fullmatch(text)]
     strays = [position for position, text in texts.items() if not is_number(text)]
     if 2 * len(numbers) <= len(texts):
