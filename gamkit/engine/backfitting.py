@@ -51,12 +51,14 @@ class Backfitter:
         self._anderson = Anderson(problem.size)
         self._coupling: Coupling | None = None
         self._is_dear = problem.n_rows * (len(problem.terms) - 1) > _WORK_WORTH_COUPLING
-        self._is_slow = False
+        self._slow: set[int] = set()
+        """The terms that sweeps alone are slow to settle."""
         self._jump_to_come = np.zeros(problem.size)
         self._starts = np.array([at.start for at in problem.slices if at.stop > at.start], np.intp)
-        self._weights = self._coupled_weights = self._linear_weights = np.empty(0)
+        self._weights = self._coupled_weights = np.empty(0)
+        self._linearised_at = np.empty(0), np.empty(0)
         self._df_beyond_trends = 0.0
-        self.sweeps = 0
+        self.sweeps = self._widened_at = 0
         self.least_scale = 0.0
         """A floor under the scale, without which an exact fit would never seem converged."""
         self.scale, self.tuning_scales = 1.0, TuningScales(1.0, 1.0)
@@ -79,7 +81,7 @@ class Backfitter:
         self, working: Linearisation, start: Floats, tol: float, share: float, max_sweeps: int
     ) -> Outcome:
         """Sweep until what remains is below `tol`, or below `share` of the way come."""
-        self._reweight(working, tol)
+        self._reweight(working, start, tol)
         residuals, coefficients = working.residuals, start.copy()
         change, explained = self.linear.step(working.scores)
         change += self._jump_to_come
@@ -96,7 +98,7 @@ class Backfitter:
             if not math.isfinite(explained):
                 raise GamError("Backfitting diverged. Ask for smoother curves, or fewer of them.")
             steps.append(self.distance(coefficients - before))
-            self._couple(residuals, steps, tol)
+            self._couple(residuals, coefficients - before, steps, tol)
             jump = self._jump(scores, before, coefficients)
             # The correction accounts for most of what further sweeps would do.
             most = steps[-1] * (0.2 if self._coupling else 1)
@@ -110,22 +112,27 @@ class Backfitter:
             coefficients += jump
             change += jump
 
-    def _reweight(self, working: Linearisation, tol: float) -> None:
-        """Weights that have moved by less than `tol` move no fit by that share of its error."""
+    def _reweight(self, working: Linearisation, coefficients: Floats, tol: float) -> None:
+        """Bring up to date whatever the weights have moved far enough to matter to."""
         self._anderson.interrupt()
         weights = np.concatenate([np.empty(0), *working.node_weights])
-        if self.problem.terms and _within(weights, self._weights, tol):
-            return
-        self._weights = weights
         # The linear step need not be exact for the fixed point to be, and its pass is dear.
-        if not (self._is_dear and _within(weights, self._linear_weights, 0.03)):
+        then, coefficients_then = self._linearised_at
+        if not (
+            self._is_dear
+            and _within(weights, then, 0.03)
+            and self.problem.parametric_reach(coefficients - coefficients_then) < 0.1
+        ):
             self.linear.reweight(working.residuals)
-            self._linear_weights = weights
-        for term, own in zip(self.problem.terms, working.node_weights, strict=True):
-            with blaming(term.spec.label):
-                term.reweight(own)
+            self._linearised_at = weights, coefficients
+        # Weights that have moved by less than `tol` move no curve by that share of its error.
+        if not _within(weights, self._weights, tol):
+            self._weights = weights
+            for term, own in zip(self.problem.terms, working.node_weights, strict=True):
+                with blaming(term.spec.label):
+                    term.reweight(own)
         self._root_weights = np.sqrt(np.concatenate([self.linear.parametric_weights, weights]))
-        if not _within(weights, self._coupled_weights, 0.01 if self._is_slow else 0.3):
+        if not _within(weights, self._coupled_weights, 0.01 if self._slow else 0.3):
             self._coupling = None
 
     def _sweep(self, residuals: Residuals, coefficients: Floats, pending: Floats) -> Floats:
@@ -148,15 +155,20 @@ class Backfitter:
         self.sweeps += 1
         return np.concatenate(residuals.scores(range(len(problem.slices))))
 
-    def _couple(self, residuals: Residuals, steps: list[float], tol: float) -> None:
-        """Set up the coarse-grid correction if sweeps are dear, and a thorough one if slow."""
+    def _couple(self, residuals: Residuals, step: Floats, steps: list[float], tol: float) -> None:
+        """Set up the coarse-grid correction if sweeps are dear, and widen it if they are slow."""
         problem = self.problem
-        if not self._is_slow and len(steps) > 4 and steps[-1] > tol:
-            rate = math.sqrt(steps[-1] / (steps[-3] + 1e-300))
-            self._is_slow = min(rate, 1) ** (_PATIENCE + len(problem.terms) / 2) * steps[-1] > tol
-            self._coupling = None if self._is_slow else self._coupling
-        if self._coupling is None and problem.terms and (self._is_dear or self._is_slow):
-            self._coupling = Coupling(problem, self.linear, residuals, self.active, self._is_slow)
+        if len(steps) > 3 and self.sweeps >= self._widened_at + 3:
+            rate = min(steps[-1] / (steps[-2] + 1e-300), 1)
+            if steps[-1] * rate ** (_PATIENCE + len(problem.terms) / 2) > tol:
+                weighted = step * self._root_weights
+                moves = np.array([np.linalg.norm(weighted[at]) for at in problem.smooth_slices])
+                moving = set(np.flatnonzero(moves > 0.03 * moves.max(initial=0)).tolist())
+                if moving - self._slow:
+                    self._slow |= moving
+                    self._coupling, self._widened_at = None, self.sweeps
+        if self._coupling is None and (self._is_dear or self._slow):
+            self._coupling = Coupling(problem, self.linear, residuals, self.active, self._slow)
             self._coupled_weights = self._weights
             self._anderson = Anderson(problem.size)
 

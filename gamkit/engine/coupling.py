@@ -30,7 +30,7 @@ _MOST_LEVELS = 500
 
 
 class Coupling:
-    """The correction for one set of weights: from a few waves each, or else `thorough`."""
+    """The correction for one set of weights: a few waves a term, and many for the `slow` terms."""
 
     def __init__(
         self,
@@ -38,21 +38,22 @@ class Coupling:
         linear: LinearPart,
         residuals: Residuals,
         active: list[int],
-        thorough: bool,
+        slow: set[int],
     ) -> None:
-        self._problem, self._linear, self.thorough = problem, linear, thorough
-        parts = [part for position in active for part in problem.terms[position].components]
-        counts = np.array([_wave_count(part, thorough, len(parts)) for part in parts])
+        self._problem, self._linear = problem, linear
+        self._slack = 0.05 if slow else 0.5
+        parts = {part: k in slow for k in active for part in problem.terms[k].components}
+        counts = np.array([_wave_count(*each, len(parts)) for each in parts.items()])
         counts = (counts * min(1, _MOST_WAVES / max(counts.sum(), 1))).astype(int)
         self._waves = {
             part: _waves(part, count, thorough)
-            for part, count in zip(parts, counts, strict=True)
+            for (part, thorough), count in zip(parts.items(), counts, strict=True)
             if count and part.is_linear
         }
         self._by_term = [self._stacked(term) for term in problem.terms]
         self.size = sum(waves.shape[1] for waves in self._by_term)
         sample = max(_ROWS_PER_WAVE * self.size, 10_000, problem.n_rows // 16)
-        stride = 1 if thorough else max(problem.n_rows // sample, 1)
+        stride = 1 if slow else max(problem.n_rows // sample, 1)
         shared, own = linear.products_with(residuals, self._by_term, stride)
         self._slopes = linear.solve(shared)
         damping = 1e-7 if stride == 1 else _SAMPLED_DAMPING
@@ -79,7 +80,7 @@ class Coupling:
         """Measure the smoothers again if their smoothness has moved."""
         parts = [p for term in self._problem.terms for p in term.components if p in self._waves]
         dfs = np.array([max(part.df_beyond_trend, 0) + 0.05 for part in parts])
-        if (np.abs(dfs / self._dfs - 1) < (0.05 if self.thorough else 0.5)).all():
+        if (np.abs(dfs / self._dfs - 1) < self._slack).all():
             return
         self._dfs = dfs
         gains = [

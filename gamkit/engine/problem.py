@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -105,6 +106,22 @@ class Problem:
     @property
     def smooth_slices(self) -> list[slice]:
         return self.slices[self.first_smooth :]
+
+    def parametric_reach(self, change: Floats) -> float:
+        """A bound on how far the parametric part of `change` moves η at any row."""
+        dense, *factors = self.blocks(change)[: self.first_smooth]
+        cells = (coding @ own for coding, own in zip(self.parametric.codings, factors, strict=True))
+        return float(np.abs(dense) @ self._largest + sum(np.abs(each).max() for each in cells))
+
+    @cached_property
+    def _largest(self) -> Floats:
+        """The greatest size of each conditioned numeric column."""
+
+        def of_piece(piece: Piece) -> Floats:
+            assert isinstance(piece.bases[0], DenseBasis)
+            return np.asarray(np.abs(piece.bases[0].columns).max(axis=1, initial=0))
+
+        return self.pieces.total(of_piece, np.maximum)
 
     def blocks(self, coefficients: Floats) -> list[Floats]:
         return [coefficients[block] for block in self.slices]

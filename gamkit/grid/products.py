@@ -11,11 +11,12 @@ import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.grid import loops
-from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis
+from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis, Strand
 from gamkit.grid.partitions import add
 from gamkit.grid.threads import chunks, in_parallel
 
 _LARGEST_TABLE = 2**21
+_LARGEST_DENSE_DIAGONAL = 256
 _CELLS_AT_A_TIME = 2**19
 
 
@@ -32,9 +33,25 @@ def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
         return np.reshape(rows, (left.size, right.size))
     if isinstance(right, DenseBasis):
         return cross_product(right, left, weights).T
+    if left is right and len(left.strands) == 1 and left.size > _LARGEST_DENSE_DIAGONAL:
+        return _tridiagonal(left, weights)
     if left.size * right.size > _LARGEST_TABLE:
         return (left.scaled(weights).sparse().T @ right.sparse()).tocsr()
     return _table(left, right, weights)
+
+
+def _tridiagonal(basis: NodeBasis, weights: Floats) -> Any:
+    from scipy.sparse import diags_array
+
+    node, fraction, scale = basis.strands[0]
+    sums, beside = basis.node_weights(weights), np.zeros(basis.size)
+    if fraction.size:
+        shared = weights * fraction * (1 - fraction.astype(float))
+        beside = NodeBasis(basis.size, (Strand(node),)).collect(
+            shared * scale**2 if scale.size else shared
+        )
+    bands = beside[:-1], sums - beside - np.roll(beside, 1), beside[:-1]
+    return diags_array(bands, offsets=(-1, 0, 1), format="csr")
 
 
 def _table(left: NodeBasis, right: NodeBasis, weights: Floats) -> Matrix:
@@ -59,11 +76,11 @@ def gram(bases: Sequence[Basis], maps: Sequence[Matrix | None], weights: Floats)
     are cross-tabulated on their nodes, which costs the same however many columns they have.
     """
     widths = [b.size if m is None else m.shape[1] for b, m in zip(bases, maps, strict=True)]
-    positions = [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+    spans = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
     present = [k for k, width in enumerate(widths) if width]
     wide = _worth_tabulating(bases, widths, present, len(weights))
     narrow = [k for k in present if k not in wide]
-    written = np.concatenate([np.arange(0), *(positions[k] for k in narrow)])
+    written = np.array([c for k in narrow for c in range(spans[k].start, spans[k].stop)], np.intp)
 
     def with_narrow(rows: slice) -> list[Matrix]:
         root = np.sqrt(weights[rows])
@@ -75,23 +92,20 @@ def gram(bases: Sequence[Basis], maps: Sequence[Matrix | None], weights: Floats)
         others = (cross_product(DenseBasis(columns), bases[k].rows(rows), root) for k in wide)
         return [columns @ columns.T, *others]
 
-    def between_wide(pair: tuple[int, int]) -> Matrix:
-        left, right = wide[pair[0]], wide[pair[1]]
+    def fill_between_wide(pair: tuple[int, int]) -> None:
+        left, right = pair
         table = mapped(cross_product(bases[left], bases[right], weights), maps[right])
-        return mapped(table.T, maps[left]).T
+        result[spans[right], spans[left]] = block = mapped(table.T, maps[left])
+        result[spans[left], spans[right]] = block.T
 
     result = np.empty((sum(widths), sum(widths)))
     stretches = chunks(len(weights), max(_CELLS_AT_A_TIME // (len(written) + 1), 4096))
     own, *crossed = functools.reduce(add, in_parallel(with_narrow, stretches))
-    blocks = [(written, written, own)]
-    blocks += [
-        (written, positions[k], mapped(c, maps[k])) for k, c in zip(wide, crossed, strict=True)
-    ]
-    tables = zip(pairs(len(wide)), in_parallel(between_wide, pairs(len(wide))), strict=True)
-    blocks += [(positions[wide[j]], positions[wide[k]], table) for (j, k), table in tables]
-    for rows, columns, block in blocks:
-        result[rows[:, None], columns] = block
-        result[columns[:, None], rows] = block.T
+    result[written[:, None], written] = own
+    for k, table in zip(wide, crossed, strict=True):
+        result[written, spans[k]] = mapped(table, maps[k])
+        result[spans[k], written] = result[written, spans[k]].T
+    in_parallel(fill_between_wide, [(wide[j], wide[k]) for j, k in pairs(len(wide))])
     return result
 
 

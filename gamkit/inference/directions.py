@@ -28,7 +28,6 @@ _LEEWAY = 1.0
 """The rise in the criterion at one standard error of the smoothness."""
 _NOISE_SHARE = 0.45
 _BIAS_MULTIPLE = 2.5
-_LEAST_GAIN = 0.005
 _MOST_NUMBERS = 2**25
 
 
@@ -62,7 +61,9 @@ def leading_directions(component: Component, scale: TuningScales) -> Directions:
         return smooth - trend.fitted(smooth)
 
     size, df = len(root), max(operator.df, 1.0)
-    wanted = min(3.5 * df + 12, max(1.5 * df + 20, 100), max(_MOST_NUMBERS / size, df + 12))
+    # Sampling variance falls as the square of the gain, so it needs fewer directions.
+    least_gain, per_df = (0.025, 2.5) if is_judged_locally(component) else (0.005, 3.5)
+    wanted = min(per_df * (df + 3), max(1.5 * df + 20, 100), max(_MOST_NUMBERS / size, df + 12))
     if size <= 1.5 * wanted:
         spanning = np.eye(size)
     else:
@@ -72,7 +73,7 @@ def leading_directions(component: Component, scale: TuningScales) -> Directions:
     outputs = smoothed(inputs)
     weighted = root * outputs
     squares, rotation = np.linalg.eigh(weighted.T @ weighted)
-    passed = np.flatnonzero(squares > _LEAST_GAIN**2)[::-1]
+    passed = np.flatnonzero(squares > least_gain**2)[::-1]
     gains = np.sqrt(squares[passed])
     mixing = rotation[:, passed] / gains
     values = outputs @ mixing

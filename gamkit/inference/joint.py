@@ -14,7 +14,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.engine.fit import Fit
@@ -43,61 +43,56 @@ class JointSystem:
 
     def __init__(self, fit: Fit, blocks: Sequence[Columns]) -> None:
         self.blocks = blocks
-        widths = [block.model.shape[1] for block in blocks]
-        self.size = sum(widths)
-        widths += [block.extras.shape[1] for block in blocks]
-        spans = [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=0))]
-        self.model, self.extras = spans[: len(blocks)], spans[len(blocks) :]
-        """For each block, the positions of its columns in `gram`."""
+        widths = [each.shape[1] for block in blocks for each in (block.model, block.extras)]
+        spans = _spans(widths)
+        model, extras = np.concatenate(spans[::2]), np.concatenate(spans[1::2])
+        self.size = len(model)
+        self.model, self._extras = _spans(widths[::2]), _spans(widths[1::2])
+        """For each block, its positions among the model's columns."""
         self.scores, products, shared, own = _cross_tabulate(fit, blocks)
         """BᵀW·r of each block, at the fit."""
-        # The products come with each block's extras beside its own columns.
-        places = np.concatenate(
-            [np.append(*both) for both in zip(self.model, self.extras, strict=True)]
-        )
-        order = np.argsort(places)
-        self.gram = products[order[:, None], order]
-        self.marginals = [self.gram[np.ix_(span, span)] for span in self.extras]
-        """The extras' own products, before anything is absorbed."""
+        self.marginals = [products[span[:, None], span] for span in spans[1::2]]
+        """Each block's extras' own products, before anything is absorbed."""
         self.absorbed: dict[int, tuple[Matrix, Floats]] = {}
         """For each absorbed block, its regression on the model's columns, and its diagonal."""
-        self._absorb({k: columns[:, order] for k, columns in shared.items()}, own)
-        penalties = np.concatenate([block.penalties for block in blocks])
-        self.root = _inverse_root(self.gram[: self.size, : self.size] + np.diag(penalties))
-        """R with R·Rᵀ = (XᵀWX + P)⁻¹."""
+        diagonals = {k: own[k, k].diagonal() + blocks[k].absorbed_penalty for k in shared}
+        for k, slopes in _solve_blocks(own, diagonals, shared).items():
+            products -= shared[k].T @ slopes
+            self.absorbed[k] = slopes[:, model], diagonals[k]
+        self._own = [products[span[:, None], span] for span in spans[1::2]]
+        products = products[model]
+        system = products.take(model, axis=1)
+        system.flat[:: self.size + 1] += np.concatenate([block.penalties for block in blocks])
+        self.root = _inverse_root(system)
+        """Upper triangular R with R·Rᵀ = (XᵀWX + P)⁻¹."""
+        border = products.take(extras, axis=1)
+        self._explained = blas.dtrmm(1.0, self.root, border.T, side=1) if border.size else border.T
 
     def adjusted(self, block: int, removed: Indices) -> Matrix:
         """A block's extras' products, less all that the model without `removed` columns explains."""
-        span = self.extras[block]
-        shared = self.gram[: self.size, span]
-        shared[removed] = 0
-        explained = self.root.T @ shared
+        explained = self._explained[self._extras[block]]
         # Leaving columns out of the model projects their rows of R away.
         own = np.linalg.qr(self.root[removed].T)[0]
-        explained -= own @ (own.T @ explained)
-        return np.asarray(self.gram[np.ix_(span, span)] - explained.T @ explained)
+        explained -= explained @ own @ own.T
+        return np.asarray(self._own[block] - explained @ explained.T)
 
-    def _absorb(self, shared: dict[int, Matrix], own: dict[tuple[int, int], Any]) -> None:
-        """Take out of `gram` what the absorbed blocks explain."""
 
-        def product(left: int, right: int) -> Any:
-            return own[left, right] if left <= right else own[right, left].T
-
-        diagonals = {k: own[k, k].diagonal() + self.blocks[k].absorbed_penalty for k in shared}
-        slopes = _solve_blocks(product, diagonals, shared)
-        for k, slope in slopes.items():
-            self.gram -= shared[k].T @ slope
-            self.absorbed[k] = slope[:, : self.size], diagonals[k]
+def _spans(widths: Sequence[int]) -> list[Indices]:
+    return [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
 def _solve_blocks(
-    product: Any, diagonals: dict[int, Floats], right: dict[int, Matrix]
+    products: dict[tuple[int, int], Any], diagonals: dict[int, Floats], right: dict[int, Matrix]
 ) -> dict[int, Matrix]:
     """Solve the absorbed blocks' own system, by conjugate gradients if there are several."""
     from scipy.sparse import block_array, csr_array, diags_array
 
     if len(diagonals) < 2:
         return {k: right[k] / diagonal[:, None] for k, diagonal in diagonals.items()}
+
+    def product(left: int, right: int) -> Any:
+        return products[left, right] if left <= right else products[right, left].T
+
     system = block_array(
         [
             [diags_array(diagonals[j]) if j == k else csr_array(product(j, k)) for k in diagonals]

@@ -103,8 +103,8 @@ class _SplineOperator(Operator):
         size = len(self._gaps)
         columns = np.ascontiguousarray(response).reshape(size, -1)
         values, slopes, variances = np.empty(columns.shape), np.empty(columns.shape), np.empty(size)
-        forward = np.empty((size, 5))
-        _smooth(self._gaps, self._shares, columns, self._noise, forward, values, slopes, variances)
+        work = np.empty((size, 3)), np.zeros((4, columns.shape[1]))
+        _smooth(self._gaps, self._shares, columns, self._noise, *work, values, slopes, variances)
         self.__dict__["influence"] = variances / self._total
         return values.reshape(response.shape), slopes.reshape(response.shape)
 
@@ -123,16 +123,19 @@ class _SplineOperator(Operator):
 
 @inlined
 def _advance(
-    level: float, lag: float, mean: float, tilt: float, slope: float, gap: float, noise: float
+    level: float, lag: float, tilt: float, gap: float, noise: float
 ) -> tuple[float, float, float, float, float]:
-    """Move on by `gap`; also return the factor by which the determinant shrinks."""
+    """Move on by `gap`: the new level, lag, pull, tilt, and the loss in the determinant.
+
+    The mean gains the pull times the slope.
+    """
     diffusion, arm = gap * noise, lag + gap / 2
     slope_loss = 1 + tilt * diffusion
     kept = 1 / slope_loss
     level_loss = 1 + level * diffusion * (gap * gap / 12 + arm * arm * kept)
     pull = arm * tilt * diffusion * kept
     lag = arm * kept + gap / 2
-    return level / level_loss, lag, mean + pull * slope, tilt * kept, slope_loss * level_loss
+    return level / level_loss, lag, pull, tilt * kept, slope_loss * level_loss
 
 
 @inlined
@@ -161,11 +164,9 @@ def _evidence(gaps: Floats, weights: Floats, y: Floats, noises: Floats, state: O
     for node in range(gaps.size):
         gap, weight, value = gaps[node], weights[node], y[node]
         for k in range(noises.size):
-            a, u, p, c, loss = _advance(
-                level[k], lag[k], mean[k], tilt[k], slope[k], gap, noises[k]
-            )
+            moved, arm, pull, kept, loss = _advance(level[k], lag[k], tilt[k], gap, noises[k])
             level[k], lag[k], mean[k], tilt[k], slope[k], misfit = _observe(
-                a, u, p, c, slope[k], weight, value
+                moved, arm, mean[k] + pull * slope[k], kept, slope[k], weight, value
             )
             misfits[k] += misfit
             product[k] *= loss
@@ -185,35 +186,47 @@ def _smooth(
     y: Matrix,
     noise: float,
     forward: OutMatrix,
+    state: OutMatrix,
     values: OutMatrix,
     slopes: OutMatrix,
     variances: OutFloats,
 ) -> None:
-    """Filter from the left, then from the right, and join the two at each node."""
-    for column in range(y.shape[1]):
-        level = lag = mean = tilt = slope = 0.0
-        for node in range(gaps.size):
-            level, lag, mean, tilt, _ = _advance(level, lag, mean, tilt, slope, gaps[node], noise)
-            level, lag, mean, tilt, slope, _ = _observe(
-                level, lag, mean, tilt, slope, weights[node], y[node, column]
+    """Filter from the left, then from the right, and join the two at each node.
+
+    Level, lag and tilt are the same for every column of y. The means and slopes are in `state`,
+    which starts at zero: rows 0 and 1 from the left, and 2 and 3 from the right.
+    """
+    level = lag = tilt = 0.0
+    for node in range(gaps.size):
+        gap, weight = gaps[node], weights[node]
+        level, lag, pull, tilt, _ = _advance(level, lag, tilt, gap, noise)
+        for k in range(y.shape[1]):
+            mean = state[0, k] + pull * state[1, k]
+            _, _, mean, _, slope, _ = _observe(
+                level, lag, mean, tilt, state[1, k], weight, y[node, k]
             )
-            forward[node, 0], forward[node, 1], forward[node, 2] = level, lag, mean
-            forward[node, 3], forward[node, 4] = tilt, slope
-        # From the right, x runs backwards: `slope` is −f′.
-        level = lag = mean = tilt = slope = 0.0
-        for node in range(gaps.size - 1, -1, -1):
-            left_level, left_lag, left_mean = forward[node, 0], forward[node, 1], forward[node, 2]
-            per_level = 1 / (left_level + level + _TINY)
-            left, right = left_level * per_level, level * per_level
-            contrast, span = left * level, left_lag + lag
-            per_tilt = 1 / (forward[node, 3] + tilt + contrast * span * span + _TINY)
-            pulls = forward[node, 3] * forward[node, 4] - tilt * slope
-            joint_slope = (pulls + contrast * span * (mean - left_mean)) * per_tilt
-            lever = left * left_lag - right * lag
-            values[node, column] = left * left_mean + right * mean + lever * joint_slope
-            slopes[node, column] = joint_slope
-            variances[node] = per_level + lever * lever * per_tilt
-            level, lag, mean, tilt, slope, _ = _observe(
-                level, lag, mean, tilt, slope, weights[node], y[node, column]
+            state[0, k] = values[node, k] = mean
+            state[1, k] = slopes[node, k] = slope
+        level, lag, _, tilt, _, _ = _observe(level, lag, 0.0, tilt, 0.0, weight, 0.0)
+        forward[node, 0], forward[node, 1], forward[node, 2] = level, lag, tilt
+    # From the right, x runs backwards, and the slope is −f′.
+    level = lag = tilt = pull = 0.0
+    for node in range(gaps.size - 1, -1, -1):
+        left_level, left_lag, left_tilt = forward[node, 0], forward[node, 1], forward[node, 2]
+        per_level = 1 / (left_level + level + _TINY)
+        left, right, weight = left_level * per_level, level * per_level, weights[node]
+        contrast, span, lever = left * level, left_lag + lag, left * left_lag - right * lag
+        per_tilt = 1 / (left_tilt + tilt + contrast * span * span + _TINY)
+        variances[node] = per_level + lever * lever * per_tilt
+        for k in range(y.shape[1]):
+            mean, slope, left_mean = state[2, k] + pull * state[3, k], state[3, k], values[node, k]
+            pulls = (
+                left_tilt * slopes[node, k] - tilt * slope + contrast * span * (mean - left_mean)
             )
-            level, lag, mean, tilt, _ = _advance(level, lag, mean, tilt, slope, gaps[node], noise)
+            slopes[node, k] = pulls * per_tilt
+            values[node, k] = left * left_mean + right * mean + lever * pulls * per_tilt
+            _, _, state[2, k], _, state[3, k], _ = _observe(
+                level, lag, mean, tilt, slope, weight, y[node, k]
+            )
+        level, lag, _, tilt, _, _ = _observe(level, lag, 0.0, tilt, 0.0, weight, 0.0)
+        level, lag, pull, tilt, _ = _advance(level, lag, tilt, gaps[node], noise)

@@ -5,7 +5,7 @@ import pytest
 
 from gamkit.grid.basis import CodedBasis, DenseBasis, NodeBasis, Strand
 from gamkit.grid.grids import Axis, ProductGrid
-from gamkit.grid.products import cross_product
+from gamkit.grid.products import cross_product, gram
 
 rng = np.random.default_rng(1)
 ROWS = 60
@@ -23,6 +23,7 @@ BASES = {
     "curve": on_grid(7),
     "large": on_grid(1500),
     "by": on_grid(5).per_level(LEVELS, 3).scaled(rng.normal(size=ROWS)),
+    "scaled": on_grid(300).scaled(rng.normal(size=ROWS)),
     "surface": on_grid(4, 3),
 }
 
@@ -49,3 +50,13 @@ def test_cross_products_are_those_of_the_matrices(left, right):
     product = cross_product(BASES[left], BASES[right], weights)
     expected = MATRICES[left].T * weights @ MATRICES[right]
     assert np.abs(product - expected).max() < 1e-12
+
+
+@pytest.mark.parametrize("width", [1, 40])
+def test_the_gram_matrix_is_the_same_written_out_or_tabulated(width):
+    names, weights = ["dense", "factor", "curve", "by", "surface"], rng.uniform(size=ROWS)
+    maps = [None, None, *(rng.normal(size=(BASES[name].size, width)) for name in names[2:])]
+    blocks = zip(names, maps, strict=True)
+    columns = np.hstack([MATRICES[name] if m is None else MATRICES[name] @ m for name, m in blocks])
+    computed = gram([BASES[name] for name in names], maps, weights)
+    np.testing.assert_allclose(computed, columns.T * weights @ columns, atol=1e-10)

@@ -42,7 +42,7 @@ def test_a_simultaneous_band_for_a_line_is_the_pointwise_one_and_for_a_curve_wid
         return wide / narrow
 
     assert widening(gam("y ~ x", DATA)) == pytest.approx(1, abs=0.03)
-    assert 1.3 < widening(FIT) < 1.7
+    assert 1.3 < widening(gam("y ~ s(x, df=8)", DATA)) < 1.7
 
 
 @pytest.mark.parametrize("formula", ["s(x, df=1, by=g)", "g + s(x, df=1, by=g)"])

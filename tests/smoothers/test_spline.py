@@ -7,8 +7,6 @@ from scipy.interpolate import make_smoothing_spline
 
 from gamkit import smooth
 
-SLOPE_CANCELS = pytest.mark.xfail(reason="The filter's slope cancels after a close pair at an end.")
-
 
 def sample(n, seed=0):
     random = np.random.default_rng(seed)
@@ -45,7 +43,7 @@ def test_the_spline_and_its_derivatives_are_scipys(lam, derivative):
 
 
 @pytest.mark.parametrize("lam", 10.0 ** np.arange(-12, 17, 4))
-@pytest.mark.parametrize("close", [[6, 7], pytest.param([1, 6, 7, 11], marks=SLOPE_CANCELS)])
+@pytest.mark.parametrize("close", [[6, 7], [1, 6, 7, 11]])
 def test_knots_that_nearly_coincide_cost_no_accuracy_at_any_penalty(lam, close):
     # SciPy's own equations break down here, so the reference is in rational arithmetic.
     x, y, weights = sample(12)
