@@ -124,7 +124,8 @@ class SmoothCurve:
     nobs : int
         The number of rows used.
     lam, span, bandwidth, ...
-        The smoothness, under the name of the smoother's own option.
+        The smoothness, under the name of the smoother's own option. Running smoothers have both
+        `span` and `k`, and the bin smoother both `bins` and `cuts`.
     """
 
     def __init__(
@@ -145,6 +146,8 @@ class SmoothCurve:
         vars(self)[smoother.parameter] = (
             smoothness.item() if isinstance(smoothness, np.generic) else smoothness
         )
+        if isinstance(estimate, LinearEstimate):
+            vars(self).update(estimate.fit.final.operator.settings)
 
     def __call__(self, x: Any, derivative: int = 0, *, which: Scale = "mean") -> Any:
         """The curve, or its `derivative`, at `x`."""

@@ -26,7 +26,7 @@ from gamkit.archive.fields import (
     ordered,
     positive,
 )
-from gamkit.smoothers import neighbourhoods
+from gamkit.smoothers import neighbourhoods, space
 from gamkit.smoothers.boundary import BOUNDARIES, Estimator
 from gamkit.smoothers.classical import KernelCurve
 from gamkit.smoothers.curves import Piecewise, Trend, Trended
@@ -56,8 +56,9 @@ def _sites_agree(sites: Sites) -> bool:
     return bool(is_sorted and len(sites.units) == width and sites.node.max() < sites.n_nodes)
 
 
-def _rows_agree(rows: neighbourhoods.RowsInSpace) -> bool:
-    return rows.cells is None or rows.cells.shape == rows.points.shape
+def _rows_agree(rows: space.RowsInSpace) -> bool:
+    is_surface = rows.points.shape[1] <= 3
+    return is_surface and (rows.cells is None or rows.cells.shape == rows.points.shape)
 
 
 def _local_agrees(curve: LocalCurve) -> bool:
@@ -75,9 +76,9 @@ def _lattice_agrees(curve: LatticeCurve) -> bool:
 
 _RUN = Record(neighbourhoods.NearestRun, left=Array("runs"), right=Array("runs"), sampled=FLAG)
 _IN_SPACE = Record(
-    neighbourhoods.NearestInSpace,
+    space.NearestInSpace,
     rows=Record(
-        neighbourhoods.RowsInSpace,
+        space.RowsInSpace,
         _rows_agree,
         points=Array("nodes", "predictors"),
         counts=Array("nodes", valid=positive),

@@ -35,8 +35,8 @@ def by_local_scoring(
         warn(message, SeparationWarning)
     elif not fit.solution.converged:
         warn("Local scoring did not converge. Try a smoother curve.", ConvergenceWarning)
-    else:
-        warn_if_out_of_reach(smoother.df, operator.df)
+    elif smoother.df is not None:
+        warn_if_out_of_reach(smoother.df, operator.linearised(term.components[0].response).df)
     mean, slopes = family.mean(eta), family.mean_slope(eta)
     information = rows.weights * slopes**2 / family.variance(mean)
     working = Binned.of(Scatter(rows.x, eta + (rows.y - mean) / slopes, information), term.layout)

@@ -81,7 +81,7 @@ class Axis:
         return Axis(np.unique(nodes), self.exact)
 
     def following(self, histogram: Histogram, parts: Floats) -> Axis:
-        """Like `subdivided`, but a cell with few enough values is cut at each, and so made exact."""
+        """Like `subdivided`, but a cell with few enough values is cut at each of them."""
         values = histogram.values
         cell = np.searchsorted(self.nodes[1:-1], values, side="right")
         listed = np.bincount(cell, minlength=len(parts))

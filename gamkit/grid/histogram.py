@@ -57,7 +57,7 @@ class Histogram:
         return np.asarray((shares * rightwards)[:-1] + (shares * (1 - rightwards))[1:])
 
     def quantile(self, probabilities: Floats) -> Floats:
-        """Quantiles as `numpy.quantile` gives them, with each bin's rows spread evenly across it."""
+        """Quantiles as `numpy.quantile` gives them, with each bin's rows spread evenly in it."""
         probabilities, ends = np.asarray(probabilities), np.cumsum(self.counts)
         rank = probabilities * (ends[-1] - 1)
         below, above = (
@@ -79,7 +79,7 @@ def histograms(
     """A histogram of each column: by sorting if it must be `complete` or is short, else in bins."""
     sort = [k for k, whole in enumerate(complete) if whole or n_rows <= _MOST_ROWS_TO_SORT]
     rest = [k for k in range(len(complete)) if k not in sort]
-    found = {}
+    found: dict[int, Histogram] = {}
     if sort:
         exact = columns.total(lambda piece: [Histogram.of(piece[k]) for k in sort])
         found.update(zip(sort, exact, strict=True))

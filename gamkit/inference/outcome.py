@@ -64,7 +64,8 @@ def issue_warnings(fit: Fit, model: FittedModel) -> None:
         spec, parts = terms[position].spec, terms[position].components
         if spec.smoother.df is not None:
             reached = max(
-                (part.operator.df for part in parts), key=lambda df: abs(df - spec.smoother.df)
+                (part.operator.linearised(part.response).df for part in parts),
+                key=lambda df: abs(df - spec.smoother.df),
             )
             warn_if_out_of_reach(spec.smoother.df, reached, spec.label)
     if fit.solution.drift is not None:

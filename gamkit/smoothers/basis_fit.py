@@ -76,7 +76,7 @@ class SplineDesign(Design):
         return np.asarray(self._rows @ coefficients)
 
     def curve(self, coefficients: Floats) -> NodeCurve:
-        return self.space.curve(coefficients)
+        return self.space.curve(coefficients, split_gaps=True)
 
     def variances(self, root: Matrix) -> Floats:
         blocks = chunks(len(self.nodes), NODES_IN_A_BLOCK)

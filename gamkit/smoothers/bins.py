@@ -122,6 +122,10 @@ class _BinOperator(Operator):
         self._sizes = np.diff(self._starts, append=len(nodes))
         self._totals = np.add.reduceat(weights, self._starts)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"cuts": self.cuts.copy()}
+
     @cached_property
     def influence(self) -> Floats:
         return np.repeat(1 / self._totals, self._sizes)

@@ -12,6 +12,9 @@ from scipy.interpolate import BSpline
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.smoothers.curves import Piecewise
+from gamkit.smoothers.knots import graded
+
+_VAST = 1e3
 
 
 @dataclass(frozen=True)
@@ -89,9 +92,16 @@ class SplineSpace:
         """The B-splines at `x`, as a SciPy sparse array."""
         return BSpline.design_matrix(x, self.knots, self.degree, extrapolate=True)
 
-    def curve(self, coefficients: Floats) -> Piecewise:
-        """The spline with these B-spline coefficients, or one for each of their columns."""
+    def curve(self, coefficients: Floats, *, split_gaps: bool = False) -> Piecewise:
+        """The spline with these B-spline coefficients, or one for each of their columns.
+
+        A cubic that swings across a vast gap loses its digits at the far end, which `split_gaps`
+        prevents by expanding it afresh there.
+        """
         spline, starts = self._spline(coefficients), self.breaks[:-1]
+        gaps = np.diff(self.breaks)
+        if split_gaps and gaps.max() > _VAST * gaps.min():
+            starts = graded(self.breaks)
         powers = np.zeros((len(starts), 4, *coefficients.shape[1:]))
         for power in range(self.degree + 1):
             powers[:, power] = spline(starts, power) / math.factorial(power)

@@ -29,6 +29,8 @@ from gamkit.smoothers.windows import Cells, Design, Points, Windows, reach
 _MOST_TERMS = 2000
 """Up to this many nodes, a variance is summed term by term."""
 _BLOCK = 256
+_HOLE_IN_SPACINGS = 100
+_HOLE_IN_RANGE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,12 +136,19 @@ class PriestleyChao(_KernelEstimator):
     """Σ (xᵢ − xᵢ₋₁)·Kₕ(x₀ − xᵢ)·yᵢ, the first spacing starting at the support.
 
     Its weights sum to 1 only roughly, and to 0 in an empty window, so it suits evenly spaced x.
+    The row after a hole in the data swamps its neighbours at any bandwidth. So if that is left to
+    the data, a spacing above both 100 medians and a twentieth of the range counts as the median.
     Ties, weights and derivatives are as for `GasserMuller`, and the options are those of
     `NadarayaWatson`.
     """
 
     def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
-        return Points(points, np.diff(points, prepend=before), self.period)
+        spacings = np.diff(points, prepend=before)
+        if self.automatic:
+            usual = np.median(spacings)
+            hole = max(_HOLE_IN_SPACINGS * usual, _HOLE_IN_RANGE * (points[-1] - before))
+            spacings[spacings > hole] = usual
+        return Points(points, spacings, self.period)
 
     def reproduces(self, nodes: Nodes) -> int:
         return -1

@@ -20,9 +20,13 @@ from gamkit.smoothers.operator import Operator
 
 _FEW_TIED_VALUES = 1200
 _ROWS_PER_TIED_VALUE = 100
+_MOST_COMBINATIONS = 2**20
 _MOST_PARTS = 45
-_TOLERANCE = 0.06
-"""How far a chord between nodes may lie from the curve, in standard errors."""
+_TOLERANCES = {1: 0.115, 2: 0.06, 3: 0.06}
+"""How far a chord between nodes may lie from the curve, in standard errors, by the number of axes.
+
+The fit is then out by about six tenths of that for each axis.
+"""
 
 
 def wrapped(x: Sequence[Floats], period: float | None) -> Sequence[Floats]:
@@ -98,7 +102,7 @@ class Layout:
 
 
 def _parts_needed(operator: Operator, curve: NodeCurve, scale: float, axis: int) -> Floats:
-    """Into how many parts each cell along `axis` should be cut; a chord's error falls as 1/parts²."""
+    """How many parts each cell along `axis` needs. A chord's error falls as 1/parts²."""
     nodes = operator.nodes
     assert nodes.axes is not None
     shape = [len(along) for along in nodes.axes]
@@ -112,13 +116,13 @@ def _parts_needed(operator: Operator, curve: NodeCurve, scale: float, axis: int)
     has_rows = shared[below] & shared[above]
     error *= has_rows
     se = np.sqrt(scale * np.abs(np.minimum(influence[below], influence[above]))) + 1e-300
-    excess = (error / se).reshape(shape[axis] - 1, -1).max(axis=1) / _TOLERANCE
+    excess = (error / se).reshape(shape[axis] - 1, -1).max(axis=1) / _TOLERANCES[len(shape)]
     crowding = operator.crowding() * has_rows if len(shape) == 1 else np.zeros(1)
     if max(excess.max(), crowding.max()) <= 1:
         return np.ones(len(excess))
     # A refit is dear, so one is made to do with room to spare.
     return np.asarray(
-        np.clip(np.ceil(np.maximum(np.sqrt(2 * excess), 2 * crowding)), 1, _MOST_PARTS)
+        np.clip(np.ceil(np.maximum(np.sqrt(3 * excess), 2 * crowding)), 1, _MOST_PARTS)
     )
 
 
@@ -181,9 +185,17 @@ def _grid(
     if resolution.placement == "grid" and not (single and _is_tied(distributions[0], n_rows)):
         size = resolution.per_axis
         if single:  # More rows mean smaller errors, which the grid has to stay well within.
-            size = round(max(size * max(n_rows / 1e5, 1) ** 0.2, 10 * (smoother.df or 0)))
-        size = min(size, resolution.most)
-        grid = ProductGrid(tuple(Axis.over(each, size, tails=single) for each in distributions))
+            size = round(max(size * min(max(n_rows / 1e5, 1), 100) ** 0.2, 10 * (smoother.df or 0)))
+        sizes = [min(size, resolution.most)] * len(distributions)
+        if resolution.grows:
+            for_rows = size * min(max(n_rows / 2000, 1) ** 0.15, 1.8)
+            sizes = [round(for_rows * (1 + _empty_share(each))) for each in distributions]
+        axes = zip(distributions, sizes, strict=True)
+        grid = ProductGrid(tuple(Axis.over(each, count, tails=single) for each, count in axes))
+        if not (single or grid.exact) and resolution.most_exact is None:
+            occupied = _combinations(distributions, data, term)
+            if occupied is not None and len(occupied) <= 3 * math.prod(grid.shape):
+                return ScatteredGrid(occupied)
         if single or math.prod(grid.shape) < n_rows or not isinstance(data, InMemory):
             return grid
     if resolution.placement == "rows":
@@ -200,6 +212,29 @@ def _grid(
             "Leave it off: the default is within 0.1 standard error of the exact fit."
         )
     return distinct
+
+
+def _combinations(
+    distributions: tuple[Histogram, ...], data: Partitions[Sequence[Sequence[Floats]]], term: int
+) -> Floats | None:
+    """The distinct rows of several predictors, if each has few enough values for a tally."""
+    axes = [each.values for each in distributions]
+    shape = tuple(map(len, axes))
+    if not all(each.complete for each in distributions) or math.prod(shape) > _MOST_COMBINATIONS:
+        return None
+    every = ProductGrid(tuple(Axis(values, exact=True) for values in axes))
+    counts = data.total(
+        lambda piece: every.basis(piece[term]).collect(np.ones(len(piece[term][0])))
+    )
+    places = np.nonzero(counts.reshape(shape))
+    return np.column_stack([values[place] for values, place in zip(axes, places, strict=True)])
+
+
+def _empty_share(histogram: Histogram) -> float:
+    """The share of the range that lies in wide gaps between clusters of rows."""
+    gaps = np.diff(histogram.values) / np.ptp(histogram.values)
+    below = np.cumsum(histogram.counts)[:-1] / histogram.counts.sum()
+    return float(gaps[(gaps > 0.03) & (np.abs(below - 0.5) < 0.49)].sum())
 
 
 def _is_tied(histogram: Histogram, n_rows: int) -> bool:

@@ -11,8 +11,9 @@ import numpy as np
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
 from gamkit.smoothers.kernels import KERNELS
-from gamkit.smoothers.neighbourhoods import Radius, clusters, distances
+from gamkit.smoothers.neighbourhoods import Radius
 from gamkit.smoothers.orthogonal import Window
+from gamkit.smoothers.space import clusters, distances
 
 LAPS = 4
 """How many periods a window can reach to either side."""
@@ -164,7 +165,12 @@ class LocalFit:
         kernel, points = KERNELS[self.kernel], self.sites.points
         sites, centres = points / self.sites.units, x / self.sites.units
         for group in clusters(centres):
-            apart = distances(centres[group], sites)
+            # No site beyond these can be in a window, even a widened one.
+            middle = centres[group].mean(axis=0, keepdims=True)
+            away, spread = distances(middle, sites)[0], distances(middle, centres[group]).max()
+            bound = max(radii[group].max() * kernel.reach, 2 * (away.min() + spread)) + spread
+            near = np.flatnonzero(away <= bound * (1 + 1e-9))
+            apart = distances(centres[group], sites[near])
             nearest, reach = apart.min(axis=1), radii[group] * kernel.reach
             reach = np.where(nearest < reach * (1 - 1e-12), reach, 2 * nearest)
             inside = apart < reach[:, None]
@@ -173,7 +179,7 @@ class LocalFit:
                 part = slice(start, start + size)
                 rows, columns = group[part], np.flatnonzero(inside[part].any(axis=0))
                 scaled = apart[part].take(columns, axis=1) * (kernel.reach / reach[part, None])
-                yield self._window(x, rows, columns, kernel.profile(scaled))
+                yield self._window(x, rows, near[columns], kernel.profile(scaled))
 
     def _window(self, x: Floats, rows: Indices, columns: slice | Indices, kernel: Matrix) -> Window:
         centres, sites = (
@@ -191,6 +197,6 @@ def _runs(rows: Indices, first: Indices, end: Indices) -> Iterator[Indices]:
         widths = np.maximum.accumulate(end[part]) - np.minimum.accumulate(first[part])
         entries = widths * np.arange(1, len(widths) + 1)
         zeros = entries - np.cumsum(end[part] - first[part])
-        count = max(np.count_nonzero((entries < _BLOCK_ENTRIES) & (zeros < _BLOCK_ZEROS)), 4)
+        count = max(int(np.count_nonzero((entries < _BLOCK_ENTRIES) & (zeros < _BLOCK_ZEROS))), 4)
         yield rows[start : start + count]
         start += count

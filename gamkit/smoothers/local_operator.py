@@ -41,6 +41,8 @@ class LocalWeights:
         if self._kept is not None:
             yield from self._kept
             return
+        if self._radii is None:
+            self._radii = self._fit.radii(self._points)
         kept, size = [], 0
         for block in self._fit.products(self._points, radii=self._radii):
             size += getattr(block.matrix, "size", 0)

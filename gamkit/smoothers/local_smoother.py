@@ -31,7 +31,7 @@ RUNG_RATIO = 0.7
 
 _CRITERIA = ("aic", "cv", "gcv")
 _MOST_EXACT = 20_000
-_GRIDS = {1: (200, 4000), 2: (32, 20_000), 3: (11, 40_000)}
+_GRIDS = {1: (200, 4000), 2: (32, 30_000), 3: (11, 40_000)}
 """By the number of predictors: the first grid's nodes per axis, and the most nodes in all."""
 _VERTICES_PER_RADIUS = {1: 10.0, 2: 7.0, 3: 4.0}
 _FEWEST_VERTICES = {2: 28, 3: 8}
@@ -70,7 +70,9 @@ class LocalSmoother(NodeSmoother):
     def resolution(self, n_predictors: int) -> Resolution:
         if self.period is not None and n_predictors > 1:
             raise GamError(f"period= is for one predictor, not {n_predictors}.")
-        return Resolution("grid", *_GRIDS[n_predictors], most_exact=_MOST_EXACT)
+        return Resolution(
+            "grid", *_GRIDS[n_predictors], most_exact=_MOST_EXACT, grows=n_predictors == 2
+        )
 
 
 def require_flag(name: str, value: Any) -> None:

@@ -14,8 +14,9 @@ from gamkit.errors import GamError
 from gamkit.smoothers.base import require_number
 from gamkit.smoothers.local import LocalFit
 from gamkit.smoothers.local_smoother import RUNG_RATIO, LocalSmoother, LocalTuner, require_flag
-from gamkit.smoothers.neighbourhoods import Between, RankedRows, RowsInSpace, Stretched
+from gamkit.smoothers.neighbourhoods import Between, RankedRows, Stretched
 from gamkit.smoothers.nodes import Nodes
+from gamkit.smoothers.space import RowsInSpace
 from gamkit.smoothers.tuner import Tuner
 
 _WIDE_SPANS = (1e4, 100, 8, 2.5, 1.45)

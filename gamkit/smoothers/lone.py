@@ -121,7 +121,8 @@ def fit_alone(smoother: NodeSmoother, scatter: Scatter, exact: bool = False) -> 
         for _ in range(REWEIGHTINGS if smoother.is_robust else 0):
             fit, ordinary = _reweighted(smoother, rows, fit)
         curve = fit.curve
-    warn_if_out_of_reach(smoother.df, ordinary.operator.df)
+    if smoother.df is not None:
+        warn_if_out_of_reach(smoother.df, ordinary.operator.linearised(ordinary.response).df)
     return LoneFit(fit, curve, Domain.of(smoother, fit.binned.layout), ordinary)
 
 

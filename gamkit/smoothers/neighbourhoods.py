@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gamkit.arrays import Floats, Indices, Mask, Matrix
+from gamkit.arrays import Floats, Mask
 from gamkit.errors import GamError
 from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.nodes import Nodes
-
-_CLUSTER_SIZE = 32
-_MOST_STEPS = 30
 
 
 class Radius(ABC):
@@ -171,117 +168,3 @@ def _has_rows_inside(counts: Floats) -> Mask:
     """For each cell between nodes. A row inside one gives a share of itself to both ends."""
     shared = np.abs(counts - counts.round()) > 1e-7
     return np.asarray(shared[:-1] & shared[1:])
-
-
-def clusters(x: Matrix) -> Iterator[Indices]:
-    """The points, in small groups that lie close together."""
-    from scipy.spatial import KDTree
-
-    waiting = [KDTree(x, leafsize=_CLUSTER_SIZE).tree]
-    while waiting:
-        branch = waiting.pop()
-        if hasattr(branch, "idx"):
-            yield from np.array_split(branch.idx, -(-len(branch.idx) // _CLUSTER_SIZE))
-        else:
-            waiting += [branch.less, branch.greater]
-
-
-def distances(x: Matrix, sites: Matrix) -> Matrix:
-    from scipy.spatial.distance import cdist
-
-    return np.asarray(cdist(x, sites))
-
-
-@dataclass(frozen=True)
-class RowsInSpace:
-    """The nodes of several predictors that have rows, in the `units` of distance."""
-
-    points: Matrix
-    counts: Floats
-    cells: Matrix | None
-    """On a grid, the sides of the cell round each node over which its rows are spread."""
-    units: Floats
-
-    @classmethod
-    def of(cls, nodes: Nodes, units: Floats) -> RowsInSpace:
-        occupied, cells = nodes.counts > 0, None
-        if not nodes.exact:
-            sides = np.meshgrid(*cell_widths(nodes), indexing="ij")
-            cells = np.column_stack([side.ravel()[occupied] for side in sides]) / units
-        return cls(nodes.points[occupied] / units, nodes.counts[occupied], cells, units)
-
-    def nearest(self, count: int) -> Radius:
-        return NearestInSpace(self, count)
-
-
-@dataclass(frozen=True)
-class NearestInSpace(Radius):
-    """The distance to the `count`-th nearest row, for several predictors."""
-
-    rows: RowsInSpace
-    count: int
-
-    def __call__(self, x: Matrix) -> Floats:
-        x = x / self.rows.units
-        radii = np.empty(len(x))
-        for group in clusters(x):
-            radii[group] = self._of_cluster(x[group])
-        return radii
-
-    def _of_cluster(self, x: Matrix) -> Floats:
-        """Only the nodes near the rim of the cluster's central window have to be sorted."""
-        points, counts, cells = self.rows.points, self.rows.counts, self.rows.cells
-        if self.count > counts.sum() - 0.5:
-            return np.asarray(distances(x, points).max(axis=1))
-        centre = x.mean(axis=0, keepdims=True)
-        apart = distances(centre, points)
-        central = _reach_of_count(apart, counts, self.count)[0]
-        excess = apart[0] - central
-        margin = 2 * distances(centre, x).max() + 1e-9 * apart.max()
-        if cells is not None:
-            largest = cells.max(axis=1)
-            margin = margin + (largest + largest[np.abs(excess) <= margin + largest].max()) / 2
-        rim, wanted = np.abs(excess) <= margin, self.count - counts[excess < -margin].sum()
-        apart = distances(x, points[rim])
-        if cells is None:
-            return _reach_of_count(apart, counts[rim], wanted)
-        across = sum(
-            ((points[rim, k] - x[:, k, None]) * cells[rim, k]) ** 2 for k in range(x.shape[1])
-        )
-        depths = np.sqrt(across) / (apart + 1e-300) + 1e-6 * apart + 1e-6 * largest[rim].max()
-        return _reach_of_spread_count(apart, depths + 1e-100, counts[rim], wanted, central)
-
-
-def _reach_of_count(apart: Matrix, counts: Floats, wanted: float) -> Floats:
-    """In each row of distances, the least that takes in the `wanted` count."""
-    order = np.argsort(apart, axis=1)
-    last = (np.cumsum(counts[order[:, :-1]], axis=1) < wanted - 1e-6).sum(axis=1)
-    each = np.arange(len(apart))
-    return np.asarray(apart[each, order[each, last]])
-
-
-def _reach_of_spread_count(
-    apart: Matrix, depths: Matrix, counts: Floats, wanted: float, guess: float
-) -> Floats:
-    """The same, when each node's rows are spread evenly through a range of distances."""
-    low, high = np.zeros(len(apart)), (apart + depths).max(axis=1)
-    radii, density = np.minimum(guess, high), counts / depths
-    starts = apart - depths / 2
-    moving = np.arange(len(apart))
-    for _ in range(_MOST_STEPS):  # Newton's method, kept within a bracket.
-        current = radii[moving]
-        covered = np.minimum(np.maximum(current[:, None] - starts, 0), depths)
-        excess = np.vecdot(covered, density) - (wanted - 0.5)
-        unsettled = np.abs(excess) > 1e-5 * wanted + 1e-3
-        low, high = np.where(excess < 0, current, low), np.where(excess < 0, high, current)
-        newton = current - excess / (
-            np.vecdot((covered > 0) & (covered < depths), density) + 1e-200
-        )
-        inside = (low < newton) & (newton < high)
-        radii[moving] = np.where(inside, newton, np.where(unsettled, (low + high) / 2, current))
-        if not unsettled.any():
-            break
-        if not unsettled.all():
-            state = moving, low, high, starts, depths, density
-            moving, low, high, starts, depths, density = (each[unsettled] for each in state)
-    return np.asarray(radii)

@@ -54,3 +54,5 @@ class Resolution:
     """The size past which the grid is not refined."""
     most_exact: int | None = None
     """The limit on distinct values under `exact=True`, if that costs more than linear time."""
+    grows: bool = False
+    """Whether a surface's first grid grows with the rows, and for nodes lost in gaps of the data."""

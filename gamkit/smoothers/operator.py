@@ -28,6 +28,11 @@ class Operator(ABC):
         self.smoothness = smoothness
         """The value of the smoother's own option, such as `lam` or `span`."""
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The smoothness under the names of any other options that can set it."""
+        return {}
+
     @abstractmethod
     def curve(self, response: Floats) -> NodeCurve:
         """The fitted function."""

@@ -78,7 +78,7 @@ def _product(weights: Floats, a: Floats, b: Floats) -> float:
     for j in range(half):
         even += weights[2 * j] * a[2 * j] * b[2 * j]
         odd += weights[2 * j + 1] * a[2 * j + 1] * b[2 * j + 1]
-    return even + odd
+    return float(even + odd)
 
 
 @compiled

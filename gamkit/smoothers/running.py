@@ -6,7 +6,7 @@ import bisect
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -232,6 +232,10 @@ class _RunningOperator(Operator):
         super().__init__(tuner.nodes, tuner.weights, span)
         self.k = around.k
         self._around, self._used = around, tuner.used
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"k": int(self.k)}
 
     @cached_property
     def _at_nodes(self) -> _LocalFits:

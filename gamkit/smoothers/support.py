@@ -12,7 +12,7 @@ from gamkit.errors import DataError, GamError
 
 def checked_support(support: Any) -> tuple[float, float]:
     try:
-        low, high = () if isinstance(support, str) else map(float, support)
+        low, high = map(float, [] if isinstance(support, str) else support)
     except (TypeError, ValueError):
         low = high = np.nan
     if not -np.inf < low < high < np.inf:

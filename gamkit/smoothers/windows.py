@@ -21,6 +21,9 @@ from gamkit.smoothers.sliding import sliding_sums
 _GAUSSIAN_BREAKS = np.arange(-7.0, 8, 2)
 _GAUSSIAN_DEGREE = 12
 """On those breaks, this matches the normal density to 1e-10."""
+_MANY_WINDOWS = 10_000
+_CENTRES_PER_WIDTH = 24
+"""A cubic spline then matches a sum of Gaussians to about 1e-8."""
 
 
 @functools.cache
@@ -93,6 +96,17 @@ class Windows:
         return np.asarray(np.einsum("...r,...r->...", by_power, self.coefficients))
 
 
+def _fewer_centres(windows: Windows) -> Floats | None:
+    """Centres from which the sums in many Gaussian windows of one width can be interpolated."""
+    centres = windows.centres
+    if windows.kernel != "gaussian" or len(centres) < _MANY_WINDOWS or np.ptp(windows.widths):
+        return None
+    low, high = centres.min(), centres.max()
+    count = 4 + (high - low) / windows.widths[0] * _CENTRES_PER_WIDTH
+    pays = count * windows.size < len(centres) / 2 and high - low > 1e-6 * max(-low, high, 0)
+    return np.linspace(low, high, int(count)) if pays else None
+
+
 @dataclass(frozen=True)
 class Design(ABC):
     """Where the responses lie and how much each counts. With a period, windows wrap around."""
@@ -104,6 +118,16 @@ class Design(ABC):
     def total(self, windows: Windows, response: Floats | float = 1.0) -> Floats:
         """Σⱼ lⱼ·responseⱼ for each window, where lⱼ is its weight on the j-th response."""
         response = np.broadcast_to(response, self.masses.shape)
+        if (centres := _fewer_centres(windows)) is not None:
+            from scipy.interpolate import CubicSpline
+
+            widths = np.full(len(centres), windows.widths[0])
+            powers = (
+                Windows(windows.kernel, centres, widths, unit[None])
+                for unit in np.eye(windows.size)
+            )
+            table = np.column_stack([self.total(power, response) for power in powers])
+            return windows.combined(CubicSpline(centres, table)(windows.centres))
         return np.asarray(sum(self._total(image, response) for image in self._images(windows)))
 
     def weights(self, windows: Windows, j: Indices) -> Floats:

@@ -277,3 +277,18 @@ def test_two_correlated_terms_converge_near_the_truth(kind, family):
     fit = gam(f"y ~ s(x, kind='{kind}') + s(z, kind='{kind}')", {"x": x, "z": z, "y": y}, family)
     assert fit.converged
     assert np.std(fit.predict(which="linear") - truth) < np.std(truth) / 2
+
+
+def test_priestley_chao_is_not_swamped_by_the_row_after_a_hole():
+    random = np.random.default_rng(3)
+    x = np.append(np.linspace(0, 1, 200), np.linspace(20, 21, 200))
+    curve = smooth(x, np.sin(np.pi * x) + random.normal(0, 0.2, 400), "priestley_chao")
+    assert np.std(curve.fittedvalues - np.sin(np.pi * x)) < 0.08
+
+
+@pytest.mark.parametrize("kind", ["nadaraya_watson", "gasser_muller"])
+def test_many_gaussian_windows_get_the_values_that_a_few_get(kind):
+    random = np.random.default_rng(4)
+    x, at = np.append(random.random(500), [0, 1]), random.random(12_000)
+    curve = smooth(x, np.sin(6 * x), kind, kernel="gaussian", bandwidth=0.05, order=4)
+    assert np.abs(curve(at)[:500] - curve(at[:500])).max() < 1e-7

@@ -75,3 +75,29 @@ def test_the_effective_kernel_gives_the_curve_and_its_standard_error(kind):
     assert_allclose(kernel @ y, values, atol=1e-9)
     assert_allclose(errors, np.sqrt(curve.scale * kernel**2 @ (1 / weights)), rtol=1e-8)
     assert curve.scale == pytest.approx(weights @ (y - curve.fittedvalues) ** 2 / (499 - curve.df))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "design"),
+    [
+        ("spline", {"lam": 1e-3}, lambda random, n: np.exp(3 * random.normal(size=n))),
+        ("loess", {"span": 0.2}, lambda random, n: np.maximum(random.normal(0.5, 1, n), 0)),
+    ],
+)
+def test_the_grid_follows_long_tails_and_point_masses(kind, options, design):
+    random = np.random.default_rng(7)
+    x = np.sort(design(random, 25_000 if kind == "spline" else 4000))
+    y = np.sin(6 * np.searchsorted(x, x) / len(x)) + random.normal(0, 0.3, len(x))
+    default, exact = (smooth(x, y, kind, exact=exact, **options) for exact in (False, True))
+    values = np.unique(x)
+    at = np.concatenate([values[:30], values[::100], values[-300::10]])
+    assert np.max(np.abs(default(at) - exact(at)) / exact.se(at)) < 0.1
+
+
+@pytest.mark.parametrize(("kind", "option"), [("running_line", "k"), ("bin", "cuts")])
+def test_a_chosen_smoothness_can_be_given_back_under_its_other_name(kind, option):
+    x = np.random.default_rng(8).random(200)
+    y = np.sin(6 * x) + np.random.default_rng(9).normal(0, 0.3, 200)
+    chosen = smooth(x, y, kind)
+    again = smooth(x, y, kind, **{option: getattr(chosen, option)})
+    assert_allclose(again.fittedvalues, chosen.fittedvalues)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
 
+from gamkit import smooth
 from gamkit.errors import GamError
 from gamkit.smoothers import CyclicSpline
 from tests.smoothers.node_designs import hat_matrix, weighted_sample
@@ -51,3 +52,13 @@ def test_no_df_gives_the_mean():
 def test_the_period_must_be_positive():
     with pytest.raises(GamError, match="period"):
         CyclicSpline(period=0)
+
+
+def test_a_rough_cycle_gets_the_knots_that_it_needs():
+    random = np.random.default_rng(3)
+    x = random.random(3000)
+    wave = np.sin(2 * np.pi * 20 * x)
+    y = wave + random.normal(0, 0.5, len(x))
+    cyclic, plain = smooth(x, y, period=1), smooth(x, y)
+    assert cyclic.df > 110
+    assert np.std(cyclic.fittedvalues - wave) < 1.02 * np.std(plain.fittedvalues - wave)

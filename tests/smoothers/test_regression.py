@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import make_lsq_spline
 
+from gamkit import smooth
 from gamkit.errors import GamError, SmoothnessWarning
 from gamkit.smoothers import BSpline, NaturalSpline, TruncatedPower
 from tests.smoothers.node_designs import exact_nodes, hat_matrix, weighted_sample
@@ -99,3 +100,10 @@ def test_knots_from_binned_rows_are_close_to_the_true_quantiles():
     x = np.random.default_rng(0).lognormal(size=100_000)
     breaks = NaturalSpline(df=6).fit(x, np.log(x)).curve.breaks
     np.testing.assert_allclose(breaks, np.quantile(x, np.arange(6) / 6), rtol=1e-3)
+
+
+@pytest.mark.parametrize("outlier", [-1e8, 1e8])
+def test_a_far_outlier_is_fitted_to_full_accuracy(outlier):
+    random = np.random.default_rng(3)
+    x, y = np.append(random.random(299), outlier), random.normal(size=300)
+    assert smooth(x, y, "bspline", df=8).fittedvalues[-1] == pytest.approx(y[-1], abs=1e-8)

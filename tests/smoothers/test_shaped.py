@@ -3,6 +3,7 @@ import pytest
 from scipy.interpolate import CubicSpline, make_smoothing_spline
 from scipy.optimize import isotonic_regression, minimize
 
+from gamkit import smooth
 from gamkit.errors import GamError
 from gamkit.smoothers import ShapedSpline
 from tests.smoothers.node_designs import AWKWARD, awkward_design, exact_nodes, weighted_sample
@@ -72,3 +73,9 @@ def test_data_that_run_the_other_way_give_their_mean():
 def test_a_misspelt_shape_gets_the_nearest():
     with pytest.raises(GamError, match="'increasing'"):
         ShapedSpline(shape="increase")
+
+
+def test_a_binding_shape_does_not_put_df_out_of_reach():
+    x = np.linspace(0, 1, 200)
+    y = np.maximum(x - 0.7, 0) - x / 4 + np.random.default_rng(3).normal(0, 0.02, 200)
+    assert smooth(x, y, shape="increasing", df=8).df < 7

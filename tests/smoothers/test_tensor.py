@@ -121,3 +121,11 @@ def test_a_predictor_that_depends_on_the_other_does_no_harm(other):
 def test_a_bad_lam_is_named(lam):
     with pytest.raises(GamError, match="lam must be"):
         TensorSpline(lam=lam)
+
+
+def test_few_combinations_of_tied_predictors_are_fitted_exactly():
+    random = np.random.default_rng(3)
+    x = random.integers(0, 200, 9000)[:, None] + random.integers(0, 4, (9000, 2))
+    y = np.sin(x[:, 0] / 20) + random.normal(0, 0.3, len(x))
+    default, exact = (smooth(x, y, df=15, exact=exact).fittedvalues for exact in (False, True))
+    assert np.abs(default - exact).max() < 1e-9
