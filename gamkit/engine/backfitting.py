@@ -10,7 +10,7 @@ import numpy as np
 
 from gamkit.arrays import Floats
 from gamkit.engine.anderson import Anderson
-from gamkit.engine.confounding import set_floors
+from gamkit.engine.confounding import set_floors, withhold_covariates
 from gamkit.engine.coupling import Coupling
 from gamkit.engine.linear import LinearPart
 from gamkit.engine.problem import Problem
@@ -164,9 +164,12 @@ class Backfitter:
                 weighted = step * self._root_weights
                 moves = np.array([np.linalg.norm(weighted[at]) for at in problem.smooth_slices])
                 moving = set(np.flatnonzero(moves > 0.03 * moves.max(initial=0)).tolist())
-                if moving - self._slow:
+                moving &= set(self.active)
+                withheld = [withhold_covariates(problem, residuals, k) for k in sorted(moving)]
+                if any(withheld) or moving - self._slow:
                     self._slow |= moving
-                    self._coupling, self._widened_at = None, self.sweeps
+                    self._coupling = None
+                self._widened_at = self.sweeps
         if self._coupling is None and (self._is_dear or self._slow):
             self._coupling = Coupling(problem, self.linear, residuals, self.active, self._slow)
             self._coupled_weights = self._weights

@@ -1,10 +1,4 @@
-"""A floor on a smooth's df where a parametric covariate is largely a curve in its predictor.
-
-Smoothness is chosen from partial residuals. If a covariate z follows a curve in x, z can take that
-curve for itself, leave the smooth nothing to see, and end with a biased coefficient and too small
-an error. So, as Dominici, McDermott and Hastie (2004) advise, the smooth is kept flexible enough to
-follow z. The floor depends on the predictors alone, never on the response.
-"""
+"""What to do where a parametric covariate is largely, or wholly, a curve in a smooth's predictor."""
 
 from __future__ import annotations
 
@@ -12,6 +6,7 @@ import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.problem import Piece, Problem
+from gamkit.engine.residuals import Residuals
 from gamkit.engine.terms import Component
 from gamkit.grid.products import cross_product
 from gamkit.smoothers.cosines import cosines
@@ -20,10 +15,18 @@ from gamkit.smoothers.trends import TrendFit
 _LARGE_SHARE = 0.3
 _MOST_WAVES = 48
 _DF_PER_HALF_CYCLE = 2.5
+_NEARLY_ALL = 0.999
+_MOST_NODES = 3000
 
 
 def set_floors(problem: Problem) -> None:
-    """Give `least_df` to each automatic curve that a numeric covariate follows."""
+    """Give `least_df` to each automatic curve that a numeric covariate follows.
+
+    Smoothness is chosen from partial residuals. If a covariate z follows a curve in x, z can take
+    that curve for itself, leave the smooth nothing to see, and end with a biased coefficient and
+    too small an error. So, as Dominici, McDermott and Hastie (2004) advise, the smooth is kept
+    flexible enough to follow z.
+    """
     first = int(problem.parametric.has_intercept)
     wanted = [
         position
@@ -56,14 +59,50 @@ def _floor(part: Component, weights: Floats, totals: Matrix, squares: Matrix) ->
     orthonormal = np.linalg.qr(root * np.hstack([line, waves]))[0]
     loadings = orthonormal.T @ np.divide(totals, root, out=np.zeros(totals.shape), where=root > 0)
     # The combination of covariates with most of its variance, beyond a line, in the waves.
-    variances, rotation = np.linalg.eigh(squares - loadings[:2].T @ loadings[:2])
-    varies = variances > 1e-8 * weights.sum()
-    if not varies.any():
+    whitening = _whitening(squares - loadings[:2].T @ loadings[:2], 1e-8 * weights.sum())
+    if not whitening.size:
         return 0.0
-    whitened = loadings[2:] @ (rotation[:, varies] / np.sqrt(variances[varies]))
-    spectra, correlations, _ = np.linalg.svd(whitened, full_matrices=False)
-    by_chance = (np.sqrt(count) + np.sqrt(varies.sum())) ** 2 / n_rows
+    spectra, correlations, _ = np.linalg.svd(loadings[2:] @ whitening, full_matrices=False)
+    by_chance = (np.sqrt(count) + np.sqrt(whitening.shape[1])) ** 2 / n_rows
     if correlations[0] ** 2 < _LARGE_SHARE + by_chance:
         return 0.0
     median_frequency = 1 + np.searchsorted(np.cumsum(spectra[:, 0] ** 2), 0.5)
     return float(min(_DF_PER_HALF_CYCLE * max(median_frequency, 2) + 1, count))
+
+
+def withhold_covariates(problem: Problem, residuals: Residuals, position: int) -> bool:
+    """Keep from a term's smoother any covariates that it would reproduce; say if there are new ones.
+
+    Such a covariate and the smooth can trade without limit. A penalty settles the matter, but with
+    a smoother like loess there may be no fixed point at all.
+    """
+    term, first = problem.terms[position], problem.first_smooth
+    n_columns = problem.smooth_slices[0].start
+    parts = [part for part in term.components if part.is_linear and not part.smoother.is_penalised]
+    if not parts or term.size > _MOST_NODES or n_columns <= problem.parametric.has_intercept:
+        return False
+    maps = [None if other is term else np.empty((other.size, 0)) for other in problem.terms]
+    products = residuals.gram([None] * first + maps)
+    squares, totals = products[:n_columns, :n_columns], products[n_columns:, :n_columns]
+    found = False
+    for part in parts:
+        weights = part.tuner.weights[:, None]
+        own = totals[part.cells]
+        means = np.divide(own, weights, out=np.zeros(own.shape), where=weights > 0)
+        trends = part.trend.fitted(means)
+        curves = part.without_withheld(means - trends)
+        whitening = _whitening(squares - own.T @ trends, 1e-8 * weights.mean())
+        curves = curves @ whitening
+        passed = (weights * curves).T @ part.operator.apply(curves)
+        shares, rotation = np.linalg.eigh((passed + passed.T) / 2)
+        if (reproduced := shares > _NEARLY_ALL).any():
+            earlier = [] if part.withheld is None else [part.withheld]
+            part.withheld, found = np.hstack([*earlier, curves @ rotation[:, reproduced]]), True
+    return found
+
+
+def _whitening(products: Matrix, negligible: float) -> Matrix:
+    """Combinations of some columns that are orthonormal."""
+    variances, rotation = np.linalg.eigh(products)
+    varies = variances > max(negligible, 1e-11 * variances.max())
+    return np.asarray(rotation[:, varies] / np.sqrt(variances[varies]))

@@ -84,7 +84,9 @@ class Coupling:
             return
         self._dfs = dfs
         gains = [
-            self._waves[part].T * part.operator.weights @ part.operator.apply(self._waves[part])
+            self._waves[part].T
+            * part.operator.weights
+            @ part.operator.apply(part.without_withheld(self._waves[part]))
             for part in parts
         ]
         self._gains = block_diag(*gains)

@@ -83,7 +83,9 @@ class Component:
         self.shrinks = select and has_line and smoother.automatic
         self.degree = int(has_line and not self.shrinks)
         self.unfitted = np.zeros(len(nodes))
-        """What the smoother left of `response`."""
+        """What the smoother left of the partial residuals."""
+        self.withheld: Matrix | None = None
+        """Curves that belong to the parametric terms, which the smoother is not shown."""
         self.least_df = 0.0
         """A floor under the df that are chosen from the data."""
         self._is_current = False
@@ -104,6 +106,13 @@ class Component:
         self._is_current = False
         self._floor: Operator | None = None
 
+    def without_withheld(self, values: Floats) -> Floats:
+        if self.withheld is None:
+            return values
+        weighted = self.withheld.T * self.tuner.weights
+        inverse = np.linalg.pinv(weighted @ self.withheld)
+        return np.asarray(values - self.withheld @ (inverse @ (weighted @ values)))
+
     def chosen(self, scales: TuningScales, leeway: float = 0.0) -> Operator:
         """The operator that suits `response`; see `Tuner.choose`."""
         scale = scales.likelihood if self.smoother.is_penalised else scales.prediction
@@ -115,7 +124,8 @@ class Component:
     def updated(self, values: Floats, scores: Floats, scale: TuningScales | None) -> Floats:
         """Smooth values + scores/weights, first choosing the smoothness if `scale` is given."""
         partial = values + scores * self._per_weight
-        self.response = partial - self.trend.fitted(partial)
+        partial = partial - self.trend.fitted(partial)
+        self.response = self.without_withheld(partial)
         if self.smoother.automatic and scale is not None:
             self.operator = self.chosen(scale)
         elif not self._is_current and self.smoother.automatic:
@@ -125,7 +135,7 @@ class Component:
         self._is_current = True
         smooth = self.operator.apply(self.response)
         smooth = smooth - self.trend.fitted(smooth)
-        self.unfitted = self.response - smooth
+        self.unfitted = partial - smooth
         return smooth + self.trend.fitted(values)
 
     @property

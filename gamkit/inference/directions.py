@@ -56,8 +56,11 @@ def leading_directions(component: Component, scale: TuningScales) -> Directions:
     operator, trend = plausible_operator(component, scale), component.trend
     root = np.sqrt(operator.weights)[:, None]
 
+    def shown(columns: Matrix) -> Matrix:
+        return component.without_withheld(columns - trend.fitted(columns))
+
     def smoothed(columns: Matrix) -> Matrix:
-        smooth = operator.apply(columns - trend.fitted(columns))
+        smooth = operator.apply(shown(columns))
         return smooth - trend.fitted(smooth)
 
     size, df = len(root), max(operator.df, 1.0)
@@ -77,7 +80,7 @@ def leading_directions(component: Component, scale: TuningScales) -> Directions:
     gains = np.sqrt(squares[passed])
     mixing = rotation[:, passed] / gains
     values = outputs @ mixing
-    responses = np.hstack([np.zeros(trend.columns.shape), (inputs - trend.fitted(inputs)) @ mixing])
+    responses = np.hstack([np.zeros(trend.columns.shape), shown(inputs) @ mixing])
     missing = np.hstack([trend.columns, values]) - operator.apply(responses)
     narrowing = np.ones(responses.shape[1])
     if is_judged_locally(component):
