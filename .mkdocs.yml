@@ -1,0 +1,60 @@
+site_name: gamkit
+site_description: Generalized additive models with any smoother
+
+nav:
+  - index.md
+  - tutorial.md
+  - Models:
+      - formulas.md
+      - families.md
+      - smooth-terms.md
+      - smoothers.md
+      - own-smoother.md
+      - selection.md
+  - Results:
+      - summary.md
+      - prediction.md
+      - plots.md
+  - In use:
+      - large-data.md
+      - saving.md
+      - scikit-learn.md
+      - coming-from.md
+  - Reference:
+      - methods.md
+      - performance.md
+      - validation.md
+      - limits.md
+      - api.md
+      - contributing.md
+      - changelog.md
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            heading_level: 3
+            inherited_members: true
+            filters: ["!^_"]
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
