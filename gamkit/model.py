@@ -23,7 +23,7 @@ from gamkit.partitioned import PartitionedResults, Source, is_dask_frame
 from gamkit.report.progress import Progress
 from gamkit.results import GAMResults
 from gamkit.smoothers.base import require_number
-from gamkit.smoothers.local_smoother import require_flag
+from gamkit.smoothers.local.smoother import require_flag
 from gamkit.smoothers.registry import make_smoother
 
 

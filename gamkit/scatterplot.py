@@ -15,14 +15,14 @@ from gamkit.formula import Design
 from gamkit.formula.scatter_reader import ScatterReader
 from gamkit.report.curve_plot import draw_curve, draw_surface
 from gamkit.smoothers.base import NodeSmoother, require_number
-from gamkit.smoothers.domain import Domain
 from gamkit.smoothers.layout import stacked
-from gamkit.smoothers.likelihood_fit import fit_local_likelihood
-from gamkit.smoothers.linear_map import LinearEstimate
-from gamkit.smoothers.local_smoother import LocalSmoother
-from gamkit.smoothers.lone import fit_alone
+from gamkit.smoothers.local.smoother import LocalSmoother
 from gamkit.smoothers.registry import make_smoother
-from gamkit.smoothers.scatter import Scatter
+from gamkit.smoothers.single.domain import Domain
+from gamkit.smoothers.single.likelihood_fit import fit_local_likelihood
+from gamkit.smoothers.single.linear_map import LinearEstimate
+from gamkit.smoothers.single.lone import fit_alone
+from gamkit.smoothers.single.scatter import Scatter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

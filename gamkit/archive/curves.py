@@ -26,18 +26,18 @@ from gamkit.archive.fields import (
     ordered,
     positive,
 )
-from gamkit.smoothers import neighbourhoods, space
-from gamkit.smoothers.boundary import BOUNDARIES, Estimator
-from gamkit.smoothers.classical import KernelCurve
+from gamkit.smoothers.basis.surface import Surface
+from gamkit.smoothers.classical.boundary import BOUNDARIES, Estimator
+from gamkit.smoothers.classical.estimators import KernelCurve
+from gamkit.smoothers.classical.running import Neighborhoods, RunningCurve
+from gamkit.smoothers.classical.windows import Cells, Points
 from gamkit.smoothers.curves import Piecewise, Trend, Trended
-from gamkit.smoothers.kernels import KERNELS
-from gamkit.smoothers.lattice import Lattice
-from gamkit.smoothers.local import LocalFit, Sites
-from gamkit.smoothers.local_curves import LatticeCurve, LocalCurve, TabulatedCurve
+from gamkit.smoothers.local import neighbourhoods, space
+from gamkit.smoothers.local.curves import LatticeCurve, LocalCurve, TabulatedCurve
+from gamkit.smoothers.local.fit import LocalFit, Sites
+from gamkit.smoothers.local.kernels import KERNELS
+from gamkit.smoothers.local.lattice import Lattice
 from gamkit.smoothers.random_effect import LevelEffects
-from gamkit.smoothers.running import Neighborhoods, RunningCurve
-from gamkit.smoothers.surface import Surface
-from gamkit.smoothers.windows import Cells, Points
 
 _MOST_TABULATED = 2**26
 """Cells times curves, in a table that is built on first use."""

@@ -16,10 +16,10 @@ from gamkit.families import Family
 from gamkit.grid.threads import threads
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.curves import Trend
-from gamkit.smoothers.domain import Domain
-from gamkit.smoothers.linear_map import LinearEstimate
-from gamkit.smoothers.lone import LoneFit, NodeFit, warn_if_out_of_reach
-from gamkit.smoothers.scatter import Binned, Scatter
+from gamkit.smoothers.single.domain import Domain
+from gamkit.smoothers.single.linear_map import LinearEstimate
+from gamkit.smoothers.single.lone import LoneFit, NodeFit, warn_if_out_of_reach
+from gamkit.smoothers.single.scatter import Binned, Scatter
 
 
 def by_local_scoring(

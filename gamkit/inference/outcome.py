@@ -14,8 +14,8 @@ from gamkit.engine.terms import Term
 from gamkit.errors import AliasingWarning, ConvergenceWarning, SeparationWarning, warn
 from gamkit.formula import ModelSpec, SmoothTerm
 from gamkit.inference.fitted import FittedModel, TermSummary
-from gamkit.smoothers.lone import warn_if_out_of_reach
 from gamkit.smoothers.shrinkage import Shrunken
+from gamkit.smoothers.single.lone import warn_if_out_of_reach
 
 
 def describe(fit: Fit, spec: ModelSpec, n_missing: int) -> FittedModel:

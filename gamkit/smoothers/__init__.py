@@ -7,7 +7,7 @@ from gamkit.smoothers.protocol import Curve, Smoother
 from gamkit.smoothers.registry import register_smoother, registered_smoothers
 
 _CLASSES = {
-    path.partition(".")[2]: path
+    path.rpartition(".")[2]: path
     for path in (*registry.BUILT_IN.values(), *registry.VARIANTS.values())
 }
 

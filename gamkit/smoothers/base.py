@@ -36,8 +36,8 @@ class NodeSmoother(ABC):
 
     def fit(self, x: Floats, y: Floats, weights: Floats | None = None) -> Curve:
         """Smooth `y` against `x`, of shape (n,) or (n, d). A zero weight leaves its row out."""
-        from gamkit.smoothers.lone import fit_alone  # Both modules build on this one.
-        from gamkit.smoothers.scatter import Scatter
+        from gamkit.smoothers.single.lone import fit_alone  # Both modules build on this one.
+        from gamkit.smoothers.single.scatter import Scatter
 
         return fit_alone(self, Scatter.checked(x, y, weights)).fitted_curve
 

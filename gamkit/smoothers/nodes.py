@@ -55,4 +55,4 @@ class Resolution:
     most_exact: int | None = None
     """The limit on distinct values under `exact=True`, if that costs more than linear time."""
     grows: bool = False
-    """Whether a surface's first grid grows with the rows, and for nodes lost in gaps of the data."""
+    """Whether a surface's first grid grows with the rows, and with gaps in the data."""

@@ -16,25 +16,25 @@ from gamkit.smoothers.protocol import Smoother
 # Each is imported when first asked for, as "module.Class" within this package.
 BUILT_IN = {
     "spline": "spline.SmoothingSpline",
-    "loess": "loess.Loess",
-    "kernel": "kernel.KernelRegression",
-    "nadaraya_watson": "classical.NadarayaWatson",
-    "gasser_muller": "classical.GasserMuller",
-    "priestley_chao": "classical.PriestleyChao",
-    "bin": "bins.BinSmoother",
-    "running_mean": "running.RunningMean",
-    "running_line": "running.RunningLine",
-    "bspline": "regression.BSpline",
-    "natural": "regression.NaturalSpline",
-    "truncated_power": "regression.TruncatedPower",
-    "pspline": "pspline.PSpline",
+    "loess": "local.loess.Loess",
+    "kernel": "local.kernel.KernelRegression",
+    "nadaraya_watson": "classical.estimators.NadarayaWatson",
+    "gasser_muller": "classical.estimators.GasserMuller",
+    "priestley_chao": "classical.estimators.PriestleyChao",
+    "bin": "classical.bins.BinSmoother",
+    "running_mean": "classical.running.RunningMean",
+    "running_line": "classical.running.RunningLine",
+    "bspline": "basis.regression.BSpline",
+    "natural": "basis.regression.NaturalSpline",
+    "truncated_power": "basis.regression.TruncatedPower",
+    "pspline": "basis.pspline.PSpline",
 }
 
 # What `s()` becomes with two predictors, a period or a shape, and what `re()` is.
 VARIANTS = {
-    "tensor": "tensor.TensorSpline",
-    "cyclic": "cyclic.CyclicSpline",
-    "shaped": "shaped.ShapedSpline",
+    "tensor": "basis.tensor.TensorSpline",
+    "cyclic": "basis.cyclic.CyclicSpline",
+    "shaped": "basis.shaped.ShapedSpline",
     "re": "random_effect.RandomIntercepts",
 }
 
@@ -64,7 +64,7 @@ def registered_smoothers() -> tuple[str, ...]:
 
 
 def load(path: str) -> Any:
-    module, _, name = path.partition(".")
+    module, _, name = path.rpartition(".")
     return getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
 

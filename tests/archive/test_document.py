@@ -17,7 +17,7 @@ from gamkit.archive.fields import Many, Maybe, OneOf, Record
 from gamkit.archive.model import MODEL, SETTLED
 from gamkit.inference.fitted import FittedModel
 from gamkit.smoothers.curves import NodeCurve
-from gamkit.smoothers.neighbourhoods import Radius
+from gamkit.smoothers.local.neighbourhoods import Radius
 
 FIXTURES = Path(__file__).parent / "fixtures" / "v1"
 
@@ -46,8 +46,8 @@ def subclasses(kind):
 
 @pytest.mark.parametrize(("base", "table"), [(NodeCurve, CURVE), (Radius, RADIUS)])
 def test_every_curve_class_is_in_the_table(base, table):
-    for module in pkgutil.iter_modules(gamkit.smoothers.__path__):
-        importlib.import_module(f"gamkit.smoothers.{module.name}")
+    for module in pkgutil.walk_packages(gamkit.smoothers.__path__, "gamkit.smoothers."):
+        importlib.import_module(module.name)
     own = {kind for kind in subclasses(base) if kind.__module__.startswith("gamkit.")}
     # These hold a user's code, or arise only in smooth().
     unsaved = {kind for kind in own if kind.__module__.endswith(("plugin", "likelihood_fit"))}

@@ -1,0 +1,1 @@
+"""Smoothers in a B-spline basis: regression, penalised, cyclic, shaped and tensor splines."""

@@ -1,0 +1,181 @@
+"""Tensor products of natural splines: their bases at the nodes, and the fitted surface."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamkit.arrays import Codes, Floats, Matrix, OutMatrix
+from gamkit.errors import GamError
+from gamkit.grid.grids import locate
+from gamkit.grid.jit import compiled
+from gamkit.grid.threads import chunks
+from gamkit.smoothers.basis.bsplines import SplineSpace
+from gamkit.smoothers.basis.fit import NODES_IN_A_BLOCK, Design
+from gamkit.smoothers.curves import NodeCurve, Piecewise
+from gamkit.smoothers.nodes import Nodes
+
+
+@dataclass(frozen=True)
+class Margin:
+    """One axis's natural splines, rotated so that ∫f″² is diagonal.
+
+    The first function is constant, the second a line, and the rest ever rougher.
+    """
+
+    functions: Piecewise
+    roughness: Floats
+
+    @classmethod
+    def on(cls, breaks: Floats) -> Margin:
+        space = SplineSpace.natural(breaks)
+        rotation = np.linalg.qr(space.unpenalised, mode="complete")[0]
+        _, singular, bends = np.linalg.svd(space.curvature() @ rotation[:, 2:], full_matrices=False)
+        rotation[:, 2:] = rotation[:, 2:] @ bends[::-1].T
+        # Scaled so that the constant is 1, and sums over functions are means over coefficients.
+        functions = space.curve(space.ties @ rotation / rotation[0, 0])
+        roughness = np.maximum(singular[::-1], 1e-15 * singular.max(initial=0)) ** 2
+        return cls(functions, np.concatenate([[0, 0], space.size * roughness]))
+
+    def __len__(self) -> int:
+        return len(self.roughness)
+
+
+class SurfaceDesign(Design):
+    """Every product of a function of the first predictor and one of the second."""
+
+    def __init__(self, nodes: Nodes, weights: Floats, margins: tuple[Margin, Margin]) -> None:
+        super().__init__(nodes, weights)
+        self.margins = margins
+        self.shape = len(margins[0]), len(margins[1])
+        self.constant = np.eye(1, self.shape[0] * self.shape[1])[0]
+        x, z = nodes.axes or nodes.points.T
+        self.first, self.second = margins[0].functions(x), margins[1].functions(z)
+        self.gram = self._gram()
+
+    @abstractmethod
+    def _gram(self) -> Matrix: ...
+
+    def curve(self, coefficients: Floats) -> Surface:
+        across, along = (margin.functions for margin in self.margins)
+        table = coefficients.reshape(*self.shape, -1)
+        table = np.tensordot(across.coefficients, along.coefficients @ table[:, None], (2, 0))
+        patches = np.ascontiguousarray(table.swapaxes(1, 2))
+        patches = patches.reshape(*patches.shape[:4], *coefficients.shape[1:])
+        return Surface(across.breaks, along.breaks, patches)
+
+
+class GridDesign(SurfaceDesign):
+    """On a product grid the basis is a Kronecker product, which is never formed."""
+
+    def _gram(self) -> Matrix:
+        first, second = _products(self.first, self.first), _products(self.second, self.second)
+        table = first.T @ self.weights.reshape(len(first), -1) @ second
+        a, b = self.shape
+        return np.asarray(table.reshape(a, a, b, b).swapaxes(1, 2).reshape(a * b, a * b))
+
+    def collect(self, values: Floats) -> Floats:
+        return _kronecker(self.first.T, self.second.T, values)
+
+    def spread(self, coefficients: Floats) -> Floats:
+        return _kronecker(self.first, self.second, coefficients)
+
+    def variances(self, root: Matrix) -> Floats:
+        first, second = _products(self.first, self.first), _products(self.second, self.second)
+        table = (root @ root.T).reshape(*self.shape, *self.shape).swapaxes(1, 2)
+        return _kronecker(first, second, table.ravel())
+
+
+class ScatteredDesign(SurfaceDesign):
+    """At scattered points the basis is formed a block of rows at a time, if at all."""
+
+    def _blocks(self) -> Iterator[tuple[slice, Matrix]]:
+        for block in chunks(len(self.nodes), NODES_IN_A_BLOCK):
+            yield block, _products(self.first[block], self.second[block])
+
+    def _gram(self) -> Matrix:
+        roots = (rows * np.sqrt(self.weights[block, None]) for block, rows in self._blocks())
+        return np.asarray(sum(root.T @ root for root in roots))
+
+    def collect(self, values: Floats) -> Floats:
+        columns = values.reshape(len(values), -1).T
+        sums = [((self.first.T * column) @ self.second).ravel() for column in columns]
+        return np.transpose(sums).reshape(-1, *values.shape[1:])
+
+    def spread(self, coefficients: Floats) -> Floats:
+        tables = coefficients.T.reshape(-1, *self.shape)
+        values = [np.einsum("ij,ij->i", self.first @ table, self.second) for table in tables]
+        return np.transpose(values).reshape(-1, *coefficients.shape[1:])
+
+    def variances(self, root: Matrix) -> Floats:
+        return np.concatenate([((rows @ root) ** 2).sum(axis=1) for _, rows in self._blocks()])
+
+
+def _products(left: Matrix, right: Matrix) -> Matrix:
+    """The product of each column of `left` with each of `right`."""
+    return np.asarray(left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+
+
+def _kronecker(left: Matrix, right: Matrix, vectors: Floats) -> Floats:
+    """(left ⊗ right)·vectors."""
+    tables = np.ascontiguousarray(vectors.T).reshape(-1, left.shape[1], right.shape[1])
+    products = (left @ tables @ right.T).reshape(len(tables), -1)
+    return np.asarray(products.T.reshape(-1, *vectors.shape[1:]))
+
+
+@dataclass(frozen=True)
+class Surface(NodeCurve):
+    """Σ patches[i, j, p, q]·(x − x_breaks[i])^p·(z − z_breaks[j])^q on cell (i, j)."""
+
+    x_breaks: Floats
+    z_breaks: Floats
+    patches: Floats
+    """Shape (cells, cells, 4, 4), and then K if there are K surfaces."""
+
+    def __post_init__(self) -> None:
+        cells = len(self.x_breaks), len(self.z_breaks)
+        if not all(cells) or self.patches.shape[:4] != (*cells, 4, 4):
+            raise GamError("A surface needs sixteen coefficients for each cell.")
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        if derivative:
+            raise GamError("Derivatives are for smooths of one predictor.")
+        return self._evaluate(x, self.patches)
+
+    def slope(self, x: Floats, axis: int) -> Floats:
+        scaled = np.moveaxis(self.patches, 2 + axis, -1) * np.arange(4)
+        return self._evaluate(x, np.moveaxis(np.roll(scaled, -1, axis=-1), -1, 2 + axis))
+
+    def _evaluate(self, points: Floats, patches: Floats) -> Floats:
+        x, z = np.ascontiguousarray(points.T, float)
+        x_cell = locate(x, self.x_breaks, fractions=False)[0]
+        z_cell = locate(z, self.z_breaks, fractions=False)[0]
+        table = np.ascontiguousarray(patches).reshape(np.prod(patches.shape[:4]), -1)
+        values = np.zeros((len(x), table.shape[1]))
+        _bicubic(x, x_cell, self.x_breaks, z, z_cell, self.z_breaks, table, values)
+        return values.reshape(len(x), *patches.shape[4:])
+
+
+@compiled
+def _bicubic(
+    x: Floats,
+    x_cell: Codes,
+    x_breaks: Floats,
+    z: Floats,
+    z_cell: Codes,
+    z_breaks: Floats,
+    table: Matrix,
+    out: OutMatrix,
+) -> None:
+    """Horner's rule in both predictors; `out` is zero on entry."""
+    for row in range(x.size):
+        s, t = x[row] - x_breaks[x_cell[row]], z[row] - z_breaks[z_cell[row]]
+        patch = 16 * (x_cell[row] * z_breaks.size + z_cell[row])
+        for power in range(3, -1, -1):
+            at = patch + 4 * power
+            for k in range(out.shape[1]):
+                along = table[at + 1, k] + t * (table[at + 2, k] + t * table[at + 3, k])
+                out[row, k] = s * out[row, k] + table[at, k] + t * along

@@ -1,0 +1,1 @@
+"""Smoothers with a node at each distinct value: bins, running windows and kernel averages."""

@@ -1,0 +1,305 @@
+"""The kernel estimators of Nadaraya and Watson, Gasser and Müller, and Priestley and Chao."""
+
+from __future__ import annotations
+
+import functools
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from gamkit.arrays import Floats, Indices, Matrix
+from gamkit.errors import GamError, unknown
+from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.smoothers.classical.boundary import BOUNDARIES, NARROWED, Estimator
+from gamkit.smoothers.classical.pooling import PooledTuner
+from gamkit.smoothers.classical.sliding import by_column, in_order
+from gamkit.smoothers.classical.windows import Cells, Design, Points, Windows, reach
+from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.local.kernels import KERNELS, kernel_named
+from gamkit.smoothers.local.neighbourhoods import Bandwidth
+from gamkit.smoothers.local.support import checked_support, require_within
+from gamkit.smoothers.nodes import Nodes, Resolution
+from gamkit.smoothers.operator import Operator
+from gamkit.smoothers.tuner import Tuner
+
+_MOST_TERMS = 2000
+"""Up to this many nodes, a variance is summed term by term."""
+_BLOCK = 256
+_HOLE_IN_SPACINGS = 100
+_HOLE_IN_RANGE = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class _KernelEstimator(NodeSmoother):
+    bandwidth: float | Callable[[Any], Any] | None = None
+    kernel: str = "epanechnikov"
+    order: Literal[2, 4] = 2
+    boundary: Literal["kernel", "reflect", "extrapolate"] | None = None
+    support: tuple[float, float] | None = None
+    period: float | None = None
+
+    parameter: ClassVar[str] = "bandwidth"
+    ratio: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        kernel_named(self.kernel)
+        require_number("period", self.period, above=0)
+        if not callable(self.bandwidth):
+            require_number("bandwidth", self.bandwidth, above=0)
+        if self.order not in (2, 4):
+            raise GamError(f"order must be 2 or 4, not {self.order!r}.")
+        if self.boundary not in (None, *BOUNDARIES):
+            raise GamError(unknown("boundary", self.boundary, BOUNDARIES))
+        if self.boundary == "extrapolate" and self.order == 4:
+            raise GamError(
+                "Extrapolation corrects only order 2. For order 4 use boundary='kernel'."
+            )
+        if self.period is not None and (self.boundary or self.support is not None):
+            raise GamError("A curve with a period has no ends, so takes no boundary or support.")
+        if self.support is not None:
+            object.__setattr__(self, "support", checked_support(self.support))
+
+    @abstractmethod
+    def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
+        """The design, given the ends of the support or, in a cycle, the points next to the ends."""
+
+    def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
+        return _KernelTuner(nodes, weights, self)
+
+    def resolution(self, n_predictors: int) -> Resolution:
+        return Resolution("distinct")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NadarayaWatson(_KernelEstimator):
+    """The local mean Σ wᵢKₕ(x₀ − xᵢ)yᵢ / Σ wᵢKₕ(x₀ − xᵢ).
+
+    Where a window is empty it is the local mean at the nearest row, with a sixteenth of the
+    bandwidth. Near-empty windows make `order=4` and `boundary="kernel"` unstable, since their
+    weights can sum to almost zero. There are no derivatives.
+
+    Parameters
+    ----------
+    bandwidth : float or callable, optional
+        The half-width h, or the Gaussian's standard deviation; or a function of x₀ that gives it.
+    df : float, optional
+        The smoothness in degrees of freedom. With neither, it is chosen from the data.
+    kernel : str
+        "epanechnikov", "gaussian", "tricube", "biweight", "triangular" or "uniform".
+    order : 2 or 4
+        At 4, the kernel is multiplied by the quadratic that cancels its second moment.
+    boundary : None, "kernel", "reflect" or "extrapolate"
+        The correction near the ends: Müller's kernels, Hall and Wehrly's reflection of the data
+        through the estimate at the end, or Rice's extrapolation from two bandwidths (order 2 only).
+    support : (float, float), optional
+        The ends, if the predictor's range is wider than the data's.
+    period : float, optional
+        Makes the curve cyclic, by wrapping the kernel around.
+    """
+
+    ratio: ClassVar[bool] = True
+
+    def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
+        return Points(points, weights, self.period)
+
+    def reproduces(self, nodes: Nodes) -> int:
+        return 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class GasserMuller(_KernelEstimator):
+    """Σ yᵢ ∫ Kₕ(x₀ − u) du, each integral running between the midpoints on either side of xᵢ.
+
+    The outer cells end at the support. Tied rows count as one, at their weighted mean; beyond that,
+    weights bear on the chosen bandwidth and the standard errors, since the spacings alone weigh the
+    estimate. Without a `boundary` it falls towards zero near the ends. Derivatives come from
+    derivative kernels. The options are those of `NadarayaWatson`.
+    """
+
+    def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
+        if self.period is not None:
+            before, after = (before + points[0]) / 2, (after + points[-1]) / 2
+        edges = np.concatenate([[before], (points[:-1] + points[1:]) / 2, [after]])
+        return Cells.between(edges, self.period)
+
+    def reproduces(self, nodes: Nodes) -> int:
+        return -1 if self.boundary is None and self.period is None else 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriestleyChao(_KernelEstimator):
+    """Σ (xᵢ − xᵢ₋₁)·Kₕ(x₀ − xᵢ)·yᵢ, the first spacing starting at the support.
+
+    Its weights sum to 1 only roughly, and to 0 in an empty window, so it suits evenly spaced x.
+    The row after a hole in the data swamps its neighbours at any bandwidth. So if that is left to
+    the data, a spacing above both 100 medians and a twentieth of the range counts as the median.
+    Ties, weights and derivatives are as for `GasserMuller`, and the options are those of
+    `NadarayaWatson`.
+    """
+
+    def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
+        spacings = np.diff(points, prepend=before)
+        if self.automatic:
+            usual = np.median(spacings)
+            hole = max(_HOLE_IN_SPACINGS * usual, _HOLE_IN_RANGE * (points[-1] - before))
+            spacings[spacings > hole] = usual
+        return Points(points, spacings, self.period)
+
+    def reproduces(self, nodes: Nodes) -> int:
+        return -1
+
+
+@dataclass(frozen=True)
+class KernelCurve(NodeCurve):
+    """A kernel estimate, worked out afresh at each x."""
+
+    estimator: Estimator
+    response: Floats
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        def values(x: Floats) -> Floats:
+            windows = self.estimator.windows(x, derivative)
+            return _estimates(self.estimator.design, windows, self.response)
+
+        return in_order(values, x)
+
+    def slope(self, x: Floats, axis: int) -> Floats:
+        """The chord over the last bandwidth, which is steadier than the tangent at the very end."""
+        low, high = self.estimator.low, self.estimator.high
+        step = np.minimum(self.estimator.bandwidth(x), high - low)
+        step = np.where(x - low < high - x, step, -step)
+        return np.asarray(((self(x + step) - self(x)).T / step).T)
+
+
+def _estimates(design: Design, windows: list[Windows], response: Floats) -> Floats:
+    return by_column(lambda y: np.asarray(sum(design.total(each, y) for each in windows)), response)
+
+
+def _weights(design: Design, windows: list[Windows], j: Indices) -> Floats:
+    return np.asarray(sum(design.weights(each, j) for each in windows))
+
+
+class _KernelTuner(PooledTuner):
+    def __init__(self, nodes: Nodes, weights: Floats, smoother: _KernelEstimator) -> None:
+        super().__init__(nodes, weights)
+        self.smoother = smoother
+        self.low, self.high = self._support()
+        before, after = self.low, self.high
+        if smoother.period is not None:
+            before, after = self.points[-1] - smoother.period, self.points[0] + smoother.period
+        self.design = smoother.design(self.points, weights[self.used], before, after)
+
+    def _support(self) -> tuple[float, float]:
+        if self.smoother.period is not None:
+            return 0.0, self.smoother.period
+        points = self.points if len(self.points) > 1 else self.nodes.histograms[0].values
+        low, high = self.smoother.support or (points[0], points[-1])
+        require_within((low, high), points)
+        return float(low), float(high)
+
+    def on(self, nodes: Nodes, weights: Floats) -> PooledTuner:
+        return _KernelTuner(nodes, weights, self.smoother)
+
+    def at(self, smoothness: Any) -> Operator:
+        smoother = self.smoother
+        if callable(smoothness):
+            # A table can be saved with the model, where a function could not.
+            x = np.union1d(self.points, np.linspace(self.low, self.high, 10_001))
+            table = x, Bandwidth(smoothness)(x)
+        else:
+            table = np.zeros(1), np.array([min(smoothness, 1e6 * (self.high - self.low))], float)
+        if smoother.period is not None and table[1].max() > 2 * smoother.period:
+            raise GamError(f"bandwidth must be at most twice the period, not {table[1].max():g}.")
+        options = smoother.ratio, smoother.kernel, int(smoother.order), smoother.boundary
+        estimator = Estimator(self.design, *options, self.low, self.high, table)
+        return _KernelOperator(self, estimator, smoothness)
+
+    def candidates(self) -> Floats:
+        smoother, length = self.smoother, self.high - self.low
+        widest = 4 * length
+        if smoother.period is not None or not (smoother.ratio or smoother.boundary):
+            # The trace is about 1 here. Any wider, the estimate would only shrink or ripple.
+            widest = KERNELS[smoother.kernel].height * length * smoother.order / 2
+        gaps = np.diff(self.points) if len(self.points) > 1 else np.array([length])
+        narrowest = max(gaps.min(), np.median(gaps) / 100) / (2.5 * reach(smoother.kernel))
+        return np.asarray(widest / 1.2 ** np.arange(2 + np.log(widest / narrowest) // np.log(1.2)))
+
+    def for_df(self, df: float) -> Operator:
+        # Only here is the ladder continuous: between two sound rungs a ratio may have a pole, so
+        # a choice from the data keeps to the bandwidths that it has scored.
+        points = self.stand_in(df)
+        search = self.on(points.nodes, points.weights)
+        search.continuous, search.ladder = True, self.ladder
+        found = Tuner.for_df(search, df)
+        return found if points is self else self.at(found.smoothness)
+
+
+class _KernelOperator(Operator):
+    def __init__(self, tuner: _KernelTuner, estimator: Estimator, bandwidth: Any) -> None:
+        super().__init__(tuner.nodes, tuner.weights, bandwidth)
+        self._estimator, self._design = estimator, estimator.design
+        self._used, self._points = tuner.used, tuner.points
+
+    @cached_property
+    def _at_nodes(self) -> list[Windows]:
+        return self._estimator.windows(self.nodes.points)
+
+    @cached_property
+    def influence(self) -> Floats:
+        own = np.maximum(np.cumsum(self.weights > 0) - 1, 0)
+        leverages = _weights(self._design, self._at_nodes, own)
+        return np.asarray(leverages / self.weights[self._used[own]])
+
+    def apply(self, response: Floats) -> Floats:
+        return _estimates(self._design, self._at_nodes, response[self._used])
+
+    def curve(self, response: Floats) -> KernelCurve:
+        return KernelCurve(self._estimator, response[self._used])
+
+    def kernel(self, x: Floats, derivative: int = 0) -> Matrix:
+        def rows(x: Floats) -> Matrix:
+            every = np.arange(len(self._used))[:, None]
+            return _weights(self._design, self._estimator.windows(x, derivative), every).T
+
+        kernel = np.zeros((len(x), len(self.nodes)))
+        kernel[:, self._used] = in_order(rows, x)
+        return kernel
+
+    def variance(self, x: Floats, derivative: int = 0) -> Floats:
+        return in_order(functools.partial(self._variance, derivative=derivative), x)
+
+    def _variance(self, x: Floats, derivative: int) -> Floats:
+        windows = self._estimator.windows(x, derivative)
+        delegates, variances = self._delegates()
+        result = np.empty(len(x))
+        for start in range(0, len(x), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            part = [each[block] for each in windows]
+            spans = [
+                np.arange(*np.searchsorted(delegates, [first.min() - 1, stop.max()]))
+                for each in part
+                for first, stop in self._design.ranges(each)
+            ]
+            near = np.unique(np.concatenate(spans))
+            result[block] = (
+                variances[near] @ _weights(self._design, part, delegates[near, None]) ** 2
+            )
+        return result
+
+    def _delegates(self) -> tuple[Indices, Floats]:
+        """Nodes that each speak for a sliver of a window, with variances raised to match."""
+        variances = 1 / self.weights[self._used]
+        if len(variances) <= _MOST_TERMS:
+            return np.arange(len(variances)), variances
+        sliver = self._estimator.bandwidth(self._points).min() * NARROWED / 4
+        starts = np.flatnonzero(np.diff((self._points - self._points[0]) // sliver, prepend=-1))
+        noise = (self._design.masses / self._design.masses.max()) ** 2 * variances + 1e-300
+        totals = np.add.reduceat(noise, starts)
+        shares = noise / np.repeat(totals, np.diff(starts, append=len(noise)))
+        medians = np.searchsorted(np.cumsum(shares), np.arange(len(starts)) + 0.4999)
+        return medians, variances[medians] / shares[medians]

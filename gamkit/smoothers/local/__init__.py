@@ -1,0 +1,1 @@
+"""Local polynomials: loess and kernel regression, in one to three predictors."""

@@ -1,0 +1,139 @@
+"""The curves of a local polynomial fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamkit.arrays import Floats, Indices, Mask
+from gamkit.errors import GamError
+from gamkit.grid.grids import Axis, locate
+from gamkit.smoothers.curves import NodeCurve, Piecewise
+from gamkit.smoothers.local.fit import LocalFit
+from gamkit.smoothers.local.lattice import Lattice
+
+_MANY_POINTS = 10_000
+_FEW_NODES = 1000
+_TABLE_ERROR = 1e-8
+"""As a share of the curve's range."""
+
+
+@dataclass(frozen=True)
+class LocalCurve(NodeCurve):
+    """A polynomial is fitted at each point, and gives the value and the derivatives there."""
+
+    fit: LocalFit
+    response: Floats
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        if derivative and x.ndim > 1:
+            raise GamError("Derivatives are for smooths of one predictor.")
+        return self._evaluate(x, derivative, 0)
+
+    def slope(self, x: Floats, axis: int) -> Floats:
+        if self.fit.degree == 0:
+            return np.zeros((len(x), *self.response.shape[1:]))
+        return self._evaluate(x, 1, axis)
+
+    @cached_property
+    def _tables(self) -> dict[Any, Any]:
+        return {}
+
+    def _evaluate(self, x: Floats, derivative: int, axis: int) -> Floats:
+        sample = x[:: 1 + len(x) // (4 * _MANY_POINTS)]
+        worth_a_table = x.ndim == self.response.ndim == 1 and len(self.response) <= _FEW_NODES
+        if not (worth_a_table and len(x) > _MANY_POINTS and len(pd.unique(sample)) > _MANY_POINTS):
+            return self._direct(x, derivative, axis)
+        if derivative not in self._tables:
+            self._tables[derivative] = self._checked_table(derivative)
+        table, trusted = self._tables[derivative]
+        values: Floats = table(x)
+        rest = np.flatnonzero(~trusted[locate(x, table.breaks, fractions=False)[0]])
+        values[rest] = self._direct(x[rest], derivative)
+        return values
+
+    def _direct(self, x: Floats, derivative: int = 0, axis: int = 0) -> Floats:
+        points, position = _distinct(x)
+        blocks = self.fit.products(points, derivative, axis)
+        return self.fit.smooth(blocks, len(points), self.response)[position]
+
+    def _pieces(self, starts: Floats, widths: Floats, order: int, derivative: int) -> Floats:
+        """In each cell, the polynomial through `order` + 1 evenly spaced values of the fit."""
+        steps = np.arange(order + 1) / order
+        values = self._direct((starts[:, None] + widths[:, None] * steps).ravel(), derivative)
+        values = values.reshape(len(widths), order + 1, -1)
+        coefficients = np.zeros((len(widths), 4, values.shape[2]))
+        rises = values - values[:, :1]
+        coefficients[:, : order + 1] = np.linalg.inv(np.vander(steps, increasing=True)) @ rises
+        coefficients[:, 0] = values[:, 0]
+        coefficients /= (widths[:, None] ** np.arange(4))[:, :, None]
+        return coefficients.reshape(-1, 4, *self.response.shape[1:])
+
+    def _checked_table(self, derivative: int) -> tuple[Piecewise, Mask]:
+        """Cubics on cells that are cut until they match the fit, and which of them came to."""
+        sites, period = self.fit.sites.points, self.fit.sites.period
+        low, high = sites[[0, -1]] if period is None else (0, period)
+        breaks = np.union1d(np.linspace(low, high, 1500), sites[(low < sites) & (sites < high)])
+        coefficients, trusted = np.zeros((len(breaks) - 1, 4)), np.zeros(len(breaks) - 1, bool)
+        for parts in (1, 5, 5, 5):
+            cuts = np.where(trusted | (np.diff(breaks) < 1e-11 * np.abs(breaks[1:])), 1, parts)
+            breaks = Axis(breaks, exact=False).subdivided(cuts).nodes
+            coefficients, trusted = np.repeat(coefficients, cuts, axis=0), np.repeat(trusted, cuts)
+            if trusted.all():
+                break
+            starts, widths = breaks[:-1][~trusted], np.diff(breaks)[~trusted]
+            coefficients[~trusted] = self._pieces(starts, widths, 3, derivative)
+            probes = (starts[:, None] + widths[:, None] * [0.13, 0.87]).ravel()
+            errors = Piecewise(breaks[:-1], coefficients)(probes) - self._direct(probes, derivative)
+            levels = np.quantile(coefficients[:, 0], [0.1, 0.9])
+            allowed = _TABLE_ERROR * np.ptp(levels) + 1e-13 * np.abs(levels).max()
+            trusted[~trusted] = np.abs(errors).reshape(-1, 2).max(axis=1) <= allowed
+        # A cell at either end stands for all that lies beyond the sites.
+        breaks = np.append(low - (high - low), breaks)
+        return Piecewise(breaks, np.pad(coefficients, [(1, 1), (0, 0)])), np.pad(trusted, 1)
+
+
+@dataclass(frozen=True)
+class TabulatedCurve(LocalCurve):
+    """On a grid in one predictor: polynomials through the fit's own values within each cell."""
+
+    breaks: Floats
+
+    def _evaluate(self, x: Floats, derivative: int, axis: int) -> Floats:
+        if derivative not in self._tables:
+            starts, order = self.breaks[:-1], max(self.fit.degree, 2)
+            pieces = self._pieces(starts, np.diff(self.breaks), order, derivative)
+            self._tables[derivative] = Piecewise(starts, pieces)
+        values: Floats = self._tables[derivative](x)
+        if len(x) and (x.min() < self.breaks[0] or x.max() > self.breaks[-1]):
+            beyond = (x < self.breaks[0]) | (x > self.breaks[-1])
+            values[beyond] = self._direct(x[beyond], derivative)
+        return values
+
+
+@dataclass(frozen=True)
+class LatticeCurve(LocalCurve):
+    """On a grid in several predictors: cubics through the fit's own values at the vertices."""
+
+    lattice: Lattice
+    values: Floats
+
+    def _evaluate(self, x: Floats, derivative: int, axis: int) -> Floats:
+        if derivative and axis not in self._tables:
+            self._tables[axis] = self._direct(self.lattice.points, 1, axis)
+        return self.lattice.at(x, self._tables[axis] if derivative else self.values)
+
+
+def _distinct(x: Floats) -> tuple[Floats, Indices]:
+    """The distinct points, and the place of each x among them. Hashing is quicker than sorting."""
+    position = np.zeros(len(x), np.intp)
+    for column in np.atleast_2d(x.T):
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        position = pd.factorize(position * len(values) + codes)[0] if x.ndim > 1 else codes
+    points = np.empty((position.max(initial=-1) + 1, *x.shape[1:]))
+    points[position] = x
+    return points, position

@@ -1,0 +1,141 @@
+"""A local polynomial fit as an operator on the nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.local.curves import LatticeCurve, LocalCurve, TabulatedCurve
+from gamkit.smoothers.local.fit import Block, LocalFit
+from gamkit.smoothers.local.lattice import Lattice
+from gamkit.smoothers.local.neighbourhoods import cell_widths
+from gamkit.smoothers.nodes import Nodes
+from gamkit.smoothers.operator import Operator
+
+
+class LocalWeights:
+    """The weights in a fit at some points. They are kept, unless there are more than `room`."""
+
+    def __init__(
+        self, fit: LocalFit, points: Floats, room: int, radii: Floats | None = None
+    ) -> None:
+        self._fit, self._points, self._room, self._radii = fit, points, room, radii
+        self._kept: list[Block] | None = None
+
+    @cached_property
+    def influence(self) -> Floats:
+        influence = np.empty(len(self._points))
+        for block in self._blocks():
+            influence[block.rows] = block.influence
+        return influence
+
+    def apply(self, response: Floats) -> Floats:
+        return self._fit.smooth(self._blocks(), len(self._points), response)
+
+    def _blocks(self) -> Iterable[Block]:
+        if self._kept is not None:
+            yield from self._kept
+            return
+        if self._radii is None:
+            self._radii = self._fit.radii(self._points)
+        kept, size = [], 0
+        for block in self._fit.products(self._points, radii=self._radii):
+            size += getattr(block.matrix, "size", 0)
+            if size <= self._room:
+                kept.append(block)
+            yield block
+        if size <= self._room:
+            self._kept = kept
+
+
+class LocalOperator(Operator):
+    """Fits at every node."""
+
+    def __init__(
+        self, nodes: Nodes, weights: Floats, smoothness: Any, fit: LocalFit, room: int
+    ) -> None:
+        super().__init__(nodes, weights, smoothness)
+        self.fit, self.room = fit, room
+        self._fitted = LocalWeights(fit, nodes.points, room)
+
+    @cached_property
+    def influence(self) -> Floats:
+        return self._fitted.influence
+
+    @cached_property
+    def df(self) -> float:
+        # Over a window of more than a period, the kernel's side lobes can take the trace below 1.
+        return max(float(self.weights @ self.influence) - 1, 0.0)
+
+    def apply(self, response: Floats) -> Floats:
+        return self._fitted.apply(response)
+
+    def curve(self, response: Floats) -> NodeCurve:
+        if self.nodes.exact:
+            return LocalCurve(self.fit, response.copy())
+        points, period = self.nodes.points, self.fit.sites.period
+        breaks = points if period is None else np.union1d(points, [0, period])
+        return TabulatedCurve(self.fit, response.copy(), breaks)
+
+    def kernel(self, x: Floats, derivative: int = 0) -> Matrix:
+        return self.fit.by_node((block[:3] for block in self.fit.blocks(x, derivative)), len(x))
+
+    def crowding(self) -> Floats:
+        """A window needs ten cells to a side, and more if so few rows lie in it that each tells."""
+        x, through = self.nodes.points, np.cumsum(self.nodes.counts)
+        widths = self.fit.widths(x)
+        rows = np.interp(x + widths, x, through) - np.interp(x - widths, x, through)
+        per_length = (10 + 1200 / (rows + 20)) / widths
+        return np.asarray(np.diff(x) * np.maximum(per_length[1:], per_length[:-1]))
+
+    def neighbourhood(self, x: Floats) -> Matrix:
+        """K/K(0) for each node that has weight, in the window at each x: shape (q, m)."""
+        parts = ((each.rows, each.columns, each.kernel) for each in self.fit.windows(x))
+        return self.fit.by_node(parts, len(x))
+
+
+class LatticeOperator(LocalOperator):
+    """Fits at the vertices of a lattice, and interpolates from them to the nodes."""
+
+    def __init__(self, whole: LocalOperator, lattice: Lattice) -> None:
+        super().__init__(whole.nodes, whole.weights, whole.smoothness, whole.fit, whole.room)
+        assert whole.nodes.axes is not None
+        self._axes, self._lattice = whole.nodes.axes, lattice
+        self._fitted = LocalWeights(self.fit, lattice.points, self.room)
+        self._to_nodes = lattice.on_axes(self._axes)
+
+    @cached_property
+    def influence(self) -> Floats:
+        # A vertex with next to nothing in its window must not swamp its neighbours.
+        of_one_row = self.nodes.n_rows / self.weights.sum()
+        logarithms = np.log(np.clip(super().influence, 1e-300, of_one_row))
+        influence = np.exp(np.minimum(self._to_nodes(logarithms), logarithms.max()))
+        return np.asarray(influence / np.maximum(influence * self.weights, 1))
+
+    def apply(self, response: Floats) -> Floats:
+        return self._to_nodes(super().apply(response))
+
+    def curve(self, response: Floats) -> NodeCurve:
+        sharpened = response + self._chord_errors(self.apply(response))
+        return LatticeCurve(self.fit, sharpened, self._lattice, super().apply(sharpened))
+
+    def _chord_errors(self, values: Floats) -> Floats:
+        """The mean height of the chords above the surface, δ²f″/12 along each axis.
+
+        It is the chords that are fitted to the rows, so the response falls short by this much.
+        """
+        table = values.reshape(*map(len, self._axes), -1)
+        errors = np.zeros(table.shape)
+        for k, (axis, widths) in enumerate(zip(self._axes, cell_widths(self.nodes), strict=True)):
+            if len(axis) > 2:
+                gaps = np.diff(axis)
+                slopes = np.diff(np.moveaxis(table, k, -1)) / gaps
+                bends = np.diff(slopes) / (gaps[1:] + gaps[:-1]) * 2
+                bends = np.pad(bends, [(0, 0)] * len(self._axes) + [(1, 1)], mode="edge")
+                errors += np.moveaxis(bends * widths**2 / 12, -1, k)
+        return errors.reshape(values.shape)

@@ -1,0 +1,161 @@
+"""The nearest rows in two or three predictors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamkit.arrays import Floats, Indices, Matrix, OutFloats, OutMatrix
+from gamkit.grid.jit import compiled
+from gamkit.smoothers.local.neighbourhoods import Radius, cell_widths
+from gamkit.smoothers.nodes import Nodes
+
+_CLUSTER_SIZE = 32
+_MOST_STEPS = 60
+
+
+def clusters(x: Matrix) -> Iterator[Indices]:
+    """The points, in small groups that lie close together."""
+    from scipy.spatial import KDTree
+
+    waiting = [KDTree(x, leafsize=_CLUSTER_SIZE).tree]
+    while waiting:
+        branch = waiting.pop()
+        if hasattr(branch, "idx"):
+            yield from np.array_split(branch.idx, -(-len(branch.idx) // _CLUSTER_SIZE))
+        else:
+            waiting += [branch.less, branch.greater]
+
+
+def distances(x: Matrix, sites: Matrix) -> Matrix:
+    from scipy.spatial.distance import cdist
+
+    return np.asarray(cdist(x, sites))
+
+
+@dataclass(frozen=True)
+class RowsInSpace:
+    """The nodes of several predictors that have rows, in the `units` of distance."""
+
+    points: Matrix
+    counts: Floats
+    cells: Matrix | None
+    """On a grid, the sides of the cell round each node over which its rows are spread."""
+    units: Floats
+
+    @classmethod
+    def of(cls, nodes: Nodes, units: Floats) -> RowsInSpace:
+        occupied, cells = nodes.counts > 0, None
+        if not nodes.exact:
+            sides = np.meshgrid(*cell_widths(nodes), indexing="ij")
+            cells = np.column_stack([side.ravel()[occupied] for side in sides]) / units
+        return cls(nodes.points[occupied] / units, nodes.counts[occupied], cells, units)
+
+    def nearest(self, count: int) -> Radius:
+        return NearestInSpace(self, count)
+
+
+@dataclass(frozen=True)
+class NearestInSpace(Radius):
+    """The distance to the `count`-th nearest row, for several predictors."""
+
+    rows: RowsInSpace
+    count: int
+
+    def __call__(self, x: Matrix) -> Floats:
+        rows, x = self.rows, x / self.rows.units
+        radii = np.empty(len(x))
+        if rows.cells is None or self.count > rows.counts.sum() - 0.5:
+            for group in clusters(x):
+                radii[group] = self._of_cluster(x[group])
+            return radii
+        # The loop takes three axes, so a flat one may be added.
+        x, points, cells = (
+            np.ascontiguousarray(np.pad(each, [(0, 0), (0, 3 - each.shape[1])]).T)
+            for each in (x, rows.points, rows.cells)
+        )
+        rim = np.empty((3, len(rows.counts)))
+        _spread_radii(x, points, cells, rows.counts, cells.max(), self.count - 0.5, rim, radii)
+        return radii
+
+    def _of_cluster(self, x: Matrix) -> Floats:
+        """Only the nodes near the rim of the cluster's central window have to be sorted."""
+        points, counts = self.rows.points, self.rows.counts
+        if self.count > counts.sum() - 0.5:
+            return np.asarray(distances(x, points).max(axis=1))
+        centre = x.mean(axis=0, keepdims=True)
+        apart = distances(centre, points)
+        excess = apart[0] - _reach_of_count(apart, counts, self.count)[0]
+        margin = 2 * distances(centre, x).max() + 1e-9 * apart.max()
+        rim, wanted = np.abs(excess) <= margin, self.count - counts[excess < -margin].sum()
+        return _reach_of_count(distances(x, points[rim]), counts[rim], wanted)
+
+
+def _reach_of_count(apart: Matrix, counts: Floats, wanted: float) -> Floats:
+    """In each row of distances, the least that takes in the `wanted` count."""
+    order = np.argsort(apart, axis=1)
+    last = (np.cumsum(counts[order[:, :-1]], axis=1) < wanted - 1e-6).sum(axis=1)
+    each = np.arange(len(apart))
+    return np.asarray(apart[each, order[each, last]])
+
+
+@compiled
+def _spread_radii(
+    x: Matrix,
+    points: Matrix,
+    cells: Matrix,
+    counts: Floats,
+    widest: float,
+    wanted: float,
+    rim: OutMatrix,
+    radii: OutFloats,
+) -> None:
+    """The radii that hold `wanted` rows, when a node's rows lie evenly through its cell's depth.
+
+    The radius changes no faster than x moves, so the last one brackets the next. The nodes in the
+    bracket are gathered in `rim`: where the rows of each start, their depth and their density.
+    """
+    radius, first, last = 0.0, 0, counts.size - 1
+    for i in range(radii.size):
+        a, b, c = x[0, i], x[1, i], x[2, i]
+        step = math.sqrt((a - x[0, i - 1]) ** 2 + (b - x[1, i - 1]) ** 2 + (c - x[2, i - 1]) ** 2)
+        step = step * 1.001 + 1e-5 * radius + widest / 2 if i else 1e100
+        low, high = max(radius - step, 0.0), radius + step
+        reach = high + widest / 2
+        inner, outer = max(low - widest / 2, 0.0) ** 2, reach * reach
+        while first > 0 and points[0, first] >= a - reach:  # The nodes are in lexical order.
+            first -= 1
+        while first < last and points[0, first] < a - reach:
+            first += 1
+        size, short, farthest = 0, wanted, 0.0
+        for j in range(np.uint64(first), np.uint64(counts.size)):
+            u, v, w = points[0, j] - a, points[1, j] - b, points[2, j] - c
+            if u > reach:
+                break
+            square = u * u + v * v + w * w
+            if square > outer:
+                continue
+            if square < inner:
+                short -= counts[j]
+                continue
+            apart = math.sqrt(square)
+            across = (u * cells[0, j]) ** 2 + (v * cells[1, j]) ** 2 + (w * cells[2, j]) ** 2
+            depth = math.sqrt(across / (square + 1e-300)) + 1e-6 * (apart + cells[0, j]) + 1e-100
+            rim[0, size], rim[1, size], rim[2, size] = apart - depth / 2, depth, counts[j] / depth
+            size, farthest = size + 1, max(farthest, apart + depth)
+        high = min(high, farthest)
+        for _ in range(_MOST_STEPS):  # Newton's method, kept within the bracket.
+            excess, slope = -short, 1e-200
+            for j in range(size):
+                covered = min(max(radius - rim[0, j], 0.0), rim[1, j])
+                excess += covered * rim[2, j]
+                slope += rim[2, j] * ((covered > 0) & (covered < rim[1, j]))
+            if abs(excess) < 1e-7 * wanted:
+                break
+            low, high = (radius, high) if excess < 0 else (low, radius)
+            radius -= excess / slope
+            radius = radius if low < radius < high else (low + high) / 2
+        radii[i] = radius

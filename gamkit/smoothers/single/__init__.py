@@ -1,0 +1,1 @@
+"""Fitting one smoother to one scatterplot, outside any model."""
