@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
@@ -14,7 +16,9 @@ from gamkit.smoothers.trends import TrendFit
 
 _LARGE_SHARE = 0.3
 _MOST_WAVES = 48
-_DF_PER_HALF_CYCLE = 2.5
+_SHARE_LOST = 0.1
+"""What the smoother may miss of a covariate's curve, as a share of the rest of its variance."""
+_LEAST_INDEPENDENCE = 0.03
 _NEARLY_ALL = 0.999
 _MOST_NODES = 3000
 
@@ -66,8 +70,22 @@ def _floor(part: Component, weights: Floats, totals: Matrix, squares: Matrix) ->
     by_chance = (np.sqrt(count) + np.sqrt(whitening.shape[1])) ** 2 / n_rows
     if correlations[0] ** 2 < _LARGE_SHARE + by_chance:
         return 0.0
-    median_frequency = 1 + np.searchsorted(np.cumsum(spectra[:, 0] ** 2), 0.5)
-    return float(min(_DF_PER_HALF_CYCLE * max(median_frequency, 2) + 1, count))
+    # Only the main waves count, or a step in x would ask for interpolation.
+    main = 2 * np.searchsorted(np.cumsum(spectra[:, 0] ** 2), 0.5) + 6
+    amplitudes = correlations[0] * spectra[:main, 0]
+    wave = orthonormal[:, 2 : 2 + main] @ amplitudes
+    curve = np.divide(wave, root[:, 0], out=np.zeros(len(wave)), where=weights > 0)
+    allowed = _SHARE_LOST * max(1 - amplitudes @ amplitudes, _LEAST_INDEPENDENCE)
+    tuner, most = part.smoother.tuner(part.nodes, weights), min(4 * main, n_rows / 8)
+
+    def is_enough(position: int) -> bool:
+        operator = tuner.rung(position).linearised(curve)
+        return operator.df > most or bool(
+            weights * curve @ (curve - operator.apply(curve)) < allowed
+        )
+
+    position = bisect.bisect_left(range(len(tuner.ladder) - 1), True, key=is_enough)
+    return float(min(tuner.rung(position).linearised(curve).df, most))
 
 
 def withhold_covariates(problem: Problem, residuals: Residuals, position: int) -> bool:

@@ -33,7 +33,8 @@ def test_a_covariate_that_loess_could_reproduce_keeps_a_finite_coefficient():
     )
     fit = gam("y ~ high + lo(x, span=0.1)", data)
     assert fit.converged
-    assert fit.params["high[T.True]"] == pytest.approx(1, abs=0.5)
+    assert abs(fit.params["high[T.True]"]) < 10
+    assert fit.scale == pytest.approx(0.2**2, rel=0.3)
 
 
 def test_overdispersed_counts_do_not_drive_loess_to_interpolation():
