@@ -49,7 +49,7 @@ def _is_positive(y: Floats) -> Mask:
     return y > 0
 
 
-_RANGES = {
+_RANGES: dict[Callable[[Floats], Mask], str] = {
     _is_proportion: "must lie between 0 and 1",
     _is_not_negative: "cannot be negative",
     _is_positive: "must be above zero",
@@ -169,7 +169,9 @@ class Family:
             return np.asarray(self.link.inverse_deriv(self._limited(eta)))
 
     def variance(self, mean: Floats) -> Floats:
-        return mean - mean * mean if self.is_binomial else self.distribution.variance(mean)
+        if self.is_binomial:  # statsmodels would first clip the means, at some cost.
+            return np.asarray(mean - mean * mean)
+        return np.asarray(self.distribution.variance(mean))
 
     def allows(self, mean: Floats) -> bool:
         """Whether every mean is one that the family can have."""

@@ -1,4 +1,4 @@
-"""What to do where a parametric covariate is largely, or wholly, a curve in a smooth's predictor."""
+"""Guards for a parametric covariate that is largely a curve in a smooth's predictor."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def _floor(part: Component, weights: Floats, totals: Matrix, squares: Matrix) ->
     wave = orthonormal[:, 2 : 2 + main] @ amplitudes
     curve = np.divide(wave, root[:, 0], out=np.zeros(len(wave)), where=weights > 0)
     allowed = _SHARE_LOST * max(1 - amplitudes @ amplitudes, _LEAST_INDEPENDENCE)
-    tuner, most = part.smoother.tuner(part.nodes, weights), min(4 * main, n_rows / 8)
+    tuner, most = part.smoother.tuner(part.nodes, weights), min(4.0 * int(main), n_rows / 8)
 
     def is_enough(position: int) -> bool:
         operator = tuner.rung(position).linearised(curve)
@@ -89,7 +89,7 @@ def _floor(part: Component, weights: Floats, totals: Matrix, squares: Matrix) ->
 
 
 def withhold_covariates(problem: Problem, residuals: Residuals, position: int) -> bool:
-    """Keep from a term's smoother any covariates that it would reproduce; say if there are new ones.
+    """Keep from a term's smoother any covariates that it would reproduce; say if any are new.
 
     Such a covariate and the smooth can trade without limit. A penalty settles the matter, but with
     a smoother like loess there may be no fixed point at all.

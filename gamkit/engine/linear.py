@@ -201,7 +201,7 @@ class _Cholesky:
 
     @property
     def pivots(self) -> Floats:
-        return np.diag(self._factor) ** 2
+        return np.asarray(np.diag(self._factor) ** 2)
 
     def solve(self, right: Floats) -> Floats:
         if not right.size:

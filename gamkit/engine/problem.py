@@ -6,11 +6,12 @@ The blocks are the numeric parametric columns, then each factor, then each smoot
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.rows import ParametricLayout, Rows
@@ -19,7 +20,7 @@ from gamkit.errors import blaming
 from gamkit.families import Family, Working
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis, Strand
 from gamkit.grid.partitions import Partitions
-from gamkit.smoothers.layout import Layout, wrapped
+from gamkit.smoothers.layout import Layout
 
 _ROWS_TO_CONDITION_ON = 5000
 
@@ -70,9 +71,7 @@ class Problem:
                 bases.append(CodedBasis(NodeBasis(len(coding), (Strand(codes),)), coding))
             ones, tallies = np.ones(len(rows)), []
             for spec, grid, columns in zip(specs, grids, rows.smooths, strict=True):
-                basis = spec.placed(
-                    grid, replace(columns, x=wrapped(columns.x, spec.smoother.cycle))
-                )
+                basis = spec.placed(grid, columns)
                 counts = prior = basis.collect(ones)
                 if columns.multiplier is not None:
                     basis = basis.scaled(columns.multiplier)
@@ -135,10 +134,10 @@ def _conditioner(data: Partitions[Rows], parametric: ParametricLayout) -> Matrix
 
     def factor(rows: Rows) -> tuple[Matrix, int]:
         sample = rows.dense[:, :: 1 + len(rows) // _ROWS_TO_CONDITION_ON].T
-        return np.linalg.qr(np.vstack([sample, np.zeros((size, size))]), "r"), len(sample)
+        return _triangle(sample, np.zeros((size, size))), len(sample)
 
     def merge(left: tuple[Matrix, int], right: tuple[Matrix, int]) -> tuple[Matrix, int]:
-        return np.linalg.qr(np.vstack([left[0], right[0]]), "r"), left[1] + right[1]
+        return _triangle(left[0], right[0]), left[1] + right[1]
 
     triangle, n_rows = data.total(factor, merge)
     triangle = triangle * np.where(np.diag(triangle) < 0, -1, 1)[:, None] / np.sqrt(n_rows)
@@ -148,12 +147,14 @@ def _conditioner(data: Partitions[Rows], parametric: ParametricLayout) -> Matrix
     triangle[spent, spent] = np.where(lengths[spent] > 0, lengths[spent], 1.0)
     if parametric.has_intercept:
         triangle[0, 0] = 1.0
-    return triangle
+    return np.asarray(triangle)
+
+
+def _triangle(upper: Matrix, lower: Matrix) -> Matrix:
+    return np.asarray(np.linalg.qr(np.vstack([upper, lower]), mode="r"))
 
 
 def _conditioned(columns: Matrix, conditioner: Matrix) -> Matrix:
-    from scipy.linalg import solve_triangular
-
     if np.array_equal(conditioner, np.eye(len(conditioner))):
         return columns
     inverse = solve_triangular(conditioner, np.eye(len(conditioner)), check_finite=False)

@@ -16,7 +16,7 @@ from gamkit.grid.grids import Grid
 from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.curves import NodeCurve
-from gamkit.smoothers.layout import Layout
+from gamkit.smoothers.layout import Layout, wrapped
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.shrinkage import ShrinkingTuner
@@ -49,7 +49,7 @@ class TermSpec:
 
     def placed(self, grid: Grid, columns: SmoothColumns) -> NodeBasis:
         """The rows' places among the term's nodes, before any multiplier."""
-        basis = grid.basis(columns.x)
+        basis = grid.basis(wrapped(columns.x, self.smoother.cycle))
         return basis if columns.level is None else basis.per_level(columns.level, self.n_curves)
 
 
@@ -58,7 +58,7 @@ class TuningScales(NamedTuple):
 
     likelihood: float
     prediction: float
-    """Never below Pearson's estimate: given overdispersed counts, AIC would run to interpolation."""
+    """Never below Pearson's estimate, or overdispersion would drive AIC to interpolation."""
 
 
 class Component:
@@ -208,8 +208,8 @@ class Term:
         return own, block.start + kept
 
     def _trend_columns(self) -> Matrix:
-        """A constant, contrasts between levels, then each level's line: all but the first centred."""
-        constants, lines = [np.ones(self.size)], []
+        """A constant; then, centred, contrasts between levels and each level's line."""
+        constants, lines = [np.ones(self.size)], list[Floats]()
         for level, component in enumerate(self.components):
             fit = TrendFit(component.nodes, self.prior[component.cells], component.degree)
             columns = np.zeros((fit.columns.shape[1], self.size))

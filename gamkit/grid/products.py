@@ -124,7 +124,8 @@ def _worth_tabulating(
     smooths = [k for k in present if isinstance(bases[k], NodeBasis)]
     width = sum(widths[k] for k in smooths)
     writing = n_rows * width * (1.2 + width / 30) + 4000 * width
-    cells = np.outer(*[[float(bases[k].size) for k in smooths]] * 2)
+    sizes = np.array([bases[k].size for k in smooths], float)
+    cells = np.outer(sizes, sizes)
     tables = np.where(cells > _LARGEST_TABLE, 75 * n_rows, 3 * n_rows + cells * 4) + 30_000
     tabulating = (tables.sum() + tables.trace()) / 2
     return sorted(factors + smooths) if tabulating < writing else factors

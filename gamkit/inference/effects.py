@@ -26,7 +26,8 @@ class Estimate(NamedTuple):
 
     @property
     def se(self) -> Floats:
-        return np.sqrt(np.einsum("ij,ij->i", self.loadings, self.loadings) + self.own_variance)
+        shared = np.einsum("ij,ij->i", self.loadings, self.loadings)
+        return np.asarray(np.sqrt(shared + self.own_variance))
 
 
 class Effect(ABC):

@@ -69,7 +69,7 @@ class JointSystem:
         self._explained = blas.dtrmm(1.0, self.root, border.T, side=1) if border.size else border.T
 
     def adjusted(self, block: int, removed: Indices) -> Matrix:
-        """A block's extras' products, less all that the model without `removed` columns explains."""
+        """A block's extras' products, less what the model explains without `removed` columns."""
         explained = self._explained[self._extras[block]]
         # Leaving columns out of the model projects their rows of R away.
         own = np.linalg.qr(self.root[removed].T)[0]

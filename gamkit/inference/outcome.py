@@ -62,25 +62,22 @@ def issue_warnings(fit: Fit, model: FittedModel) -> None:
         warn(message, AliasingWarning)
     for position in fit.solution.backfitter.active:
         spec, parts = terms[position].spec, terms[position].components
-        if spec.smoother.df is not None:
-            reached = max(
-                (part.operator.linearised(part.response).df for part in parts),
-                key=lambda df: abs(df - spec.smoother.df),
-            )
-            warn_if_out_of_reach(spec.smoother.df, reached, spec.label)
+        if (wanted := spec.smoother.df) is not None:
+            reached = np.array([part.operator.linearised(part.response).df for part in parts])
+            warn_if_out_of_reach(wanted, reached[np.abs(reached - wanted).argmax()], spec.label)
     if fit.solution.drift is not None:
         warn(
-            f"Perfect separation: some rows are predicted exactly, so the effect of {_drifting(fit)} "
-            "has no finite estimate, and its standard error means nothing. Merge sparse levels, or "
-            "drop or simplify the term.",
+            "Perfect separation: some rows are predicted exactly, so the effect of "
+            f"{_drifting(fit)} has no finite estimate, and its standard error means nothing. "
+            "Merge sparse levels, or drop or simplify the term.",
             SeparationWarning,
         )
     elif not model.converged:
         warn(
             f"The fit did not converge: after {len(fit.solution.history)} iteration(s) and "
             f"{fit.solution.backfitter.sweeps} sweep(s) it is still about "
-            f"{fit.solution.remaining:.2g} standard errors away. Raise max_iter, fix the smoothness "
-            "with df=, or remove one of any terms that concurvity() shows to be alike.",
+            f"{fit.solution.remaining:.2g} standard errors away. Raise max_iter, fix the "
+            "smoothness with df=, or remove one of any terms that concurvity() shows to be alike.",
             ConvergenceWarning,
         )
 

@@ -170,7 +170,9 @@ class PredictionResults:
                     mean + critical_value(alpha, self.df) * np.sqrt(variance) * [-1, 1]
                 )
             distribution = matching_distribution(self.family, mean, variance)
-            return distribution and distribution.ppf([alpha / 2, 1 - alpha / 2])
+            if distribution is None:
+                return None
+            return np.asarray(distribution.ppf([alpha / 2, 1 - alpha / 2]))
 
 
 def matching_distribution(family: Family, mean: Floats, variance: Floats) -> Any:

@@ -12,7 +12,7 @@ from gamkit.arrays import Floats, Matrix
 
 
 def chi_square_tail(statistic: float, df: float, df_scale: float) -> float:
-    """P(χ²(df) > statistic), or the F version if the scale has only `df_scale` degrees of freedom."""
+    """P(χ²(df) > statistic), or its F version if the scale is estimated on `df_scale` df."""
     statistic = max(statistic, 0.0)
     if math.isinf(df_scale):
         return float(chdtrc(df, statistic))

@@ -30,7 +30,7 @@ def per_row(kind: str, family: Family, rows: Rows, eta: Floats) -> Floats:
             return np.asarray(family.distribution.resid_dev(rows.y, mean, rows.prior_weights))
         if kind == "pearson":
             return np.asarray((rows.y - mean) * np.sqrt(rows.prior_weights / family.variance(mean)))
-        return (rows.y - mean) / (family.mean_slope(eta) if kind == "working" else 1)
+        return np.asarray((rows.y - mean) / (family.mean_slope(eta) if kind == "working" else 1))
 
 
 def smooth_table(model: FittedModel, analysis: Analysis) -> pd.DataFrame:

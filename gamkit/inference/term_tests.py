@@ -15,8 +15,8 @@ from scipy.linalg import block_diag
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.terms import Component, Term
-from gamkit.smoothers.cosines import cosines
 from gamkit.inference.quadratic_forms import chi_square_tail, combined, score_pvalue
+from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.trends import TrendFit
 
 _FEWEST_WAVES = 20
@@ -122,7 +122,7 @@ def random_intercept_tests(
     scale: float,
     df_scale: float,
 ) -> TermTests:
-    """The score test of zero variance; with many levels, that of equal means of partial residuals."""
+    """The score test of zero variance; with many levels, a one-way test of partial residuals."""
     if adjusted is None:
         totals = scores + weights * values
         squares = np.sum(totals**2 / (weights + 1e-300)) - totals.sum() ** 2 / weights.sum()

@@ -80,4 +80,4 @@ class Shrunken(Operator):
 
 def _tilt(lines: TrendFit, weights: Floats, response: Floats) -> Floats:
     """The least-squares line less the mean."""
-    return lines.fitted(response) - weights @ response / weights.sum()
+    return np.asarray(lines.fitted(response) - weights @ response / weights.sum())

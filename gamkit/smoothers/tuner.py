@@ -16,6 +16,7 @@ from gamkit.smoothers.operator import Operator
 
 COST_PER_DF = 2 * 1.4
 """AIC's 2, raised as Kim and Gu (2004) raise GCV's, against its occasional gross overfit."""
+_HOPELESS = 60
 
 
 class Tuner(ABC):
@@ -53,14 +54,16 @@ class Tuner(ABC):
         """A criterion in units of deviance at each rung, lower being better; inf rules one out.
 
         By default it is RSS/scale + 2.8·df. The climb stops once df alone costs more than the
-        best score so far, or the scores have long been rising.
+        best score so far, or the scores have long been rising and what is left could be noise.
         """
         scores = np.full(len(self.ladder), np.inf)
         for position in range(len(scores)):
             operator = self.rung(position)
             misfit = self.weights @ (response - operator.apply(response)) ** 2
             scores[position] = misfit / scale + COST_PER_DF * operator.df
-            if COST_PER_DF * operator.df > scores.min() or scores[position] > scores.min() + 60:
+            is_all_noise = scores.min() < 1.5 * len(response) + _HOPELESS
+            has_long_risen = is_all_noise and scores[position] > scores.min() + _HOPELESS
+            if COST_PER_DF * operator.df > scores.min() or has_long_risen:
                 break
         return scores
 
