@@ -13,6 +13,7 @@ from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes
 
 _NODES_PER_DF = 4
+_MOST_LEVERAGE = 0.35
 
 
 class Operator(ABC):
@@ -67,7 +68,9 @@ class Operator(ABC):
 
     def crowding(self) -> Floats:
         """How many times too wide each cell of a one-predictor grid is for so rough a smoother."""
-        return np.full(len(self.nodes) - 1, _NODES_PER_DF * self.df / len(self.nodes))
+        leverages = self.weights * self.influence
+        in_a_tail = np.minimum(leverages[1:], leverages[:-1]) / _MOST_LEVERAGE
+        return np.asarray(np.maximum(in_a_tail, _NODES_PER_DF * self.df / len(self.nodes)))
 
     def linearised(self, response: Floats) -> Operator:
         """The linear operator that stands for this one near `response`, for inference."""
