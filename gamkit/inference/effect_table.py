@@ -99,7 +99,8 @@ def _simultaneous_multiple(curve: Estimate, alpha: float, df: float) -> float:
     shared = curve.loadings[varies] / se[varies, None]
     own = np.sqrt(np.broadcast_to(curve.own_variance, se.shape)[varies]) / se[varies]
     # Principal components: few of them matter, and they do not depend on the order of the terms.
-    shared = shared if len(shared) > shared.shape[1] else np.linalg.qr(shared.T, mode="r").T
+    if len(shared) < shared.shape[1]:
+        shared = np.transpose(np.linalg.qr(shared.T, mode="r"))
     squares, rotation = np.linalg.eigh(shared.T @ shared)
     components = shared @ rotation[:, squares > 1e-6 * squares[-1]][:, ::-1]
     components *= np.where(components[0] < 0, -1, 1)

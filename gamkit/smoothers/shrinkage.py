@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from gamkit.arrays import Floats
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.operator import Operator
