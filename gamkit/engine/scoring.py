@@ -29,7 +29,7 @@ def _ignore(remaining: float) -> None:
 
 @dataclass(frozen=True)
 class Controls:
-    tol: float = 1e-3
+    tol: float = 0.005
     """The change still to come, in standard errors, at which a fit has converged."""
     max_iter: int = 100
     select: bool = False
