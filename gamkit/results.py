@@ -64,18 +64,22 @@ class GAMResults(Estimates):
 
     @property
     def resid_response(self) -> pd.Series:
+        """y − μ."""
         return self._per_row("response")
 
     @property
     def resid_pearson(self) -> pd.Series:
+        """(y − μ)·√(weight/V(μ))."""
         return self._per_row("pearson")
 
     @property
     def resid_deviance(self) -> pd.Series:
+        """The signed square root of each row's part of the deviance."""
         return self._per_row("deviance")
 
     @property
     def resid_working(self) -> pd.Series:
+        """(y − μ)·g′(μ), on the scale of the link g."""
         return self._per_row("working")
 
     def _per_row(self, kind: str) -> pd.Series:
