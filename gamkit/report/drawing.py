@@ -104,6 +104,12 @@ def name_ticks(ax: Axes, names: Sequence[str]) -> None:
     ax.set_xticks(range(len(texts)), texts, **style)
 
 
+def name_extremes(ax: Axes, lowest: str, highest: str) -> None:
+    """In the top left corner, which rising values leave empty."""
+    text = f"Highest: {_abridged(highest)}\nLowest: {_abridged(lowest)}"
+    ax.text(0.03, 0.97, text, transform=ax.transAxes, va="top", fontsize="small", parse_math=False)
+
+
 def _abridged(name: str) -> str:
     """Both ends are kept, as long names often differ in only one of them."""
     text = printable(name)

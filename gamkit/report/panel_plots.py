@@ -121,6 +121,8 @@ class Painter:
         if named:
             drawing.name_ticks(self.ax, [self._name(r, view.factors) for _, r in table.iterrows()])
             return name
+        ends = (self._name(table.iloc[end], view.factors) for end in (0, -1))
+        drawing.name_extremes(self.ax, *ends)
         drawing.format_axis(self.ax.xaxis, ranks)
         self.ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
         return f"{name}: rank among {count:,} levels"

@@ -145,3 +145,10 @@ def test_a_bad_request_is_refused_before_a_figure_opens(nhefs_fit, options, mess
     with pytest.raises(GamError, match=message):
         nhefs_fit.plot(**options)
     assert not plt.get_fignums()
+
+
+def test_levels_too_many_to_label_have_their_extremes_named(data):
+    data["town"] = [f"town {row % 40}" for row in range(len(data))]
+    means = data.groupby("town").y.mean()
+    (ax,) = gam("y ~ town", data).plot().axes
+    assert ax.texts[0].get_text() == f"Highest: {means.idxmax()}\nLowest: {means.idxmin()}"
