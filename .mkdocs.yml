@@ -47,7 +47,6 @@ plugins:
           options:
             docstring_style: numpy
             heading_level: 3
-            inherited_members: true
             filters: ["!^_"]
             separate_signature: true
             show_bases: false
