@@ -13,6 +13,7 @@ from gamkit.errors import ExtrapolationWarning, GamError, unknown, warn
 from gamkit.families import Family, make_family
 from gamkit.formula import Design
 from gamkit.formula.scatter_reader import ScatterReader
+from gamkit.grid.threads import chunks, in_parallel, threads
 from gamkit.report.curve_plot import draw_curve, draw_surface
 from gamkit.smoothers.base import NodeSmoother, require_number
 from gamkit.smoothers.layout import stacked
@@ -270,7 +271,11 @@ class SmoothCurve:
         return which == "linear" or self.family.link_name == "identity"
 
     def _values(self, x: Floats, derivative: int, which: Scale) -> Floats:
-        values = self._estimate(x, derivative)
+        with threads():
+            parts = in_parallel(
+                lambda rows: self._estimate(x[rows], derivative), chunks(len(x), 2**17)
+            )
+        values = np.concatenate(parts)
         if self._is_link_scale(which):
             return values
         return self._mean_slope(x) * values if derivative else self.family.mean(values)

@@ -22,6 +22,8 @@ _SWEEPS_THAT_TUNE = 60
 """Choices of smoothness that still move after this many sweeps are taken as they stand."""
 _WORK_WORTH_COUPLING = 200_000
 """From this many rows times terms, a sweep costs more than setting up the correction does."""
+_LONGEST_JUMP = 100
+"""In steps."""
 _PATIENCE = 10
 """The sweeps still to come at which a thorough correction is the cheaper way."""
 
@@ -158,12 +160,12 @@ class Backfitter:
     def _couple(self, residuals: Residuals, step: Floats, steps: list[float], tol: float) -> None:
         """Set up the coarse-grid correction if sweeps are dear, and widen it if they are slow."""
         problem = self.problem
-        if len(steps) > 3 and self.sweeps >= self._widened_at + 3:
+        if len(steps) > (3 if self._is_dear else 8) and self.sweeps >= self._widened_at + 3:
             rate = min(steps[-1] / (steps[-2] + 1e-300), 1)
             if steps[-1] * rate ** (_PATIENCE + len(problem.terms) / 2) > tol:
                 weighted = step * self._root_weights
                 moves = np.array([np.linalg.norm(weighted[at]) for at in problem.smooth_slices])
-                moving = set(np.flatnonzero(moves > 0.03 * moves.max(initial=0)).tolist())
+                moving = set(np.flatnonzero(moves > 0.2 * moves.max(initial=0)).tolist())
                 moving &= set(self.active)
                 withheld = [withhold_covariates(problem, residuals, k) for k in sorted(moving)]
                 if any(withheld) or moving - self._slow:
@@ -179,7 +181,10 @@ class Backfitter:
         """How far beyond a sweep's result the fixed point seems to lie."""
         correction = self._coupling.correction(scores) if self._coupling else np.zeros(len(after))
         result = after + correction
-        return correction + self._anderson.jump(result, (result - before) * self._root_weights)
+        jump = correction + self._anderson.jump(result, (result - before) * self._root_weights)
+        # Steps that hardly shrink point to a fixed point absurdly far off, or to none.
+        is_absurd = self.distance(jump) > _LONGEST_JUMP * self.distance(after - before)
+        return np.zeros(len(jump)) if is_absurd and not self._slow else jump
 
     def _estimate_scale(self, working: Linearisation, explained: float) -> None:
         """Pearson's estimate. For choosing smoothness, it is raised as the df approach the rows."""

@@ -74,24 +74,50 @@ def fit_model(
     )
     layouts = within_limits(specs, layouts)
 
-    def run(data: Partitions[Rows], layouts: Sequence[Layout], last: Fit | None) -> Fit:
+    def run(data: Partitions[Rows], layouts: Sequence[Layout], last: _Start | None) -> Fit:
         problem = Problem(data, n_rows, parametric, specs, layouts, controls.select)
-        start = None if last is None else _carried_over(last, problem)
-        known = family if last is None else last.solution.family
-        return _finish(local_scoring(problem, known, controls, start))
+        if last is None:
+            return _finish(local_scoring(problem, family, controls))
+        return _finish(local_scoring(problem, last.family, controls, last.on(problem)))
 
     fit = run(data, layouts, None)
     for _ in range(_MOST_REFINEMENTS):
         finer = _refined(fit)
         if finer is None:
             break
-        layouts, fit = finer, run(data, finer, fit)
+        layouts, start = finer, _Start.of(fit)
+        del fit  # Its rows' places on the old grids are as large as the data.
+        fit = run(data, layouts, start)
     if robust:
         assert isinstance(data, InMemory)
         for _ in range(REWEIGHTINGS):
             reweighted, variance_ratio = _downweighted(data, fit.predictor)
-            fit = replace(run(reweighted, layouts, fit), variance_ratio=variance_ratio)
+            fit = replace(run(reweighted, layouts, _Start.of(fit)), variance_ratio=variance_ratio)
     return fit
+
+
+@dataclass(frozen=True)
+class _Start:
+    """What a later fit takes over from an earlier one."""
+
+    family: Family
+    parametric: Floats
+    smooths: tuple[TermFunction, ...]
+
+    @classmethod
+    def of(cls, fit: Fit) -> _Start:
+        parametric = fit.solution.coefficients[: fit.problem.smooth_slices[0].start]
+        return cls(fit.solution.family, parametric, fit.predictor.smooths)
+
+    def on(self, problem: Problem) -> Floats:
+        """The coefficients on the nodes of `problem`."""
+        coefficients = np.zeros(problem.size)
+        coefficients[: len(self.parametric)] = self.parametric
+        blocks = zip(problem.terms, problem.smooth_slices, self.smooths, strict=True)
+        for term, block, function in blocks:
+            for level, part in enumerate(term.components):
+                coefficients[block][part.cells] = function.of_level(level, part.nodes.points)
+        return coefficients
 
 
 def _finish(solution: Solution) -> Fit:
@@ -173,19 +199,6 @@ def _refined(fit: Fit) -> list[Layout] | None:
         if layout := layouts[position].refined(fits, backfitter.scale):
             finer[position] = layout
     return [finer.get(k, layout) for k, layout in enumerate(layouts)] if finer else None
-
-
-def _carried_over(last: Fit, problem: Problem) -> Floats:
-    """The last fit's coefficients, on the nodes of `problem`."""
-    coefficients = np.zeros(problem.size)
-    n_parametric = problem.smooth_slices[0].start
-    coefficients[:n_parametric] = last.solution.coefficients[:n_parametric]
-    for term, block, function in zip(
-        problem.terms, problem.smooth_slices, last.predictor.smooths, strict=True
-    ):
-        for level, part in enumerate(term.components):
-            coefficients[block][part.cells] = function.of_level(level, part.nodes.points)
-    return coefficients
 
 
 def _downweighted(data: InMemory[Rows], fitted: AdditivePredictor) -> tuple[InMemory[Rows], float]:

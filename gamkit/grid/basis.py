@@ -88,8 +88,9 @@ class NodeBasis:
                 columns.append(np.minimum(index + 1, self.size - 1))
                 entries.append(whole * fraction)
         n_rows = len(columns[0])
-        starts = np.arange(n_rows + 1) * len(columns)
-        flat = np.column_stack(entries).ravel(), np.column_stack(columns).ravel().astype(np.intp)
+        integers = np.int32 if n_rows * len(columns) < 2**31 else np.int64
+        starts = np.arange(n_rows + 1, dtype=integers) * len(columns)
+        flat = np.column_stack(entries).ravel(), np.column_stack(columns).ravel().astype(integers)
         return csr_array((*flat, starts), shape=(n_rows, self.size))
 
 

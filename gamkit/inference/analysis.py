@@ -10,11 +10,11 @@ import numpy as np
 from gamkit.arrays import Matrix
 from gamkit.engine.fit import Fit, aliased_columns, design_coefficients, term_function
 from gamkit.errors import blaming
+from gamkit.inference.bias import smoothing_bias
 from gamkit.inference.directions import (
     is_judged_locally,
     leading_directions,
     plausible_operator,
-    smoothing_bias,
 )
 from gamkit.inference.joint import Columns, JointSystem
 from gamkit.inference.limits import MOST_LEVELS_AS_COLUMNS, check_joint_size
@@ -101,19 +101,23 @@ class _CurveTerm(_SmoothTerm):
         trends = -self._aliased
         trends[:, : self._n_trends] = self.columns.model[:, : self._n_trends]
         parts = self.term.components
-        bias, extra = None, np.empty((0, root.shape[1]))
-        if is_judged_locally(parts[0]):
-            bias = term_function(self.term, [smoothing_bias(part, scale) for part in parts])
-            extra = np.eye(1, root.shape[1], system.size + self.position)
         loadings, start = [], self._n_trends
         for part, directions in zip(parts, self._directions, strict=True):
             stop = start + len(directions.gains)
             on_trend = part.trend.coefficients(trends[part.cells]) @ own
-            loadings.append(np.vstack([on_trend, own[start:stop], extra]))
+            loadings.append(np.vstack([on_trend, own[start:stop]]))
             start = stop
         basis = term_function(self.term, [each.curves for each in self._directions])
-        narrowing = [np.append(each.narrowing, np.ones(len(extra))) for each in self._directions]
-        return CurveUncertainty(basis, tuple(loadings), tuple(narrowing), bias)
+        narrowing = [each.narrowing for each in self._directions]
+        if not is_judged_locally(parts[0]):
+            return CurveUncertainty(basis, tuple(loadings), tuple(narrowing))
+        normal = np.eye(1, root.shape[1], system.size + self.position)
+        return CurveUncertainty(
+            basis,
+            tuple(np.vstack([each, normal]) for each in loadings),
+            tuple(np.append(each, 1.0) for each in narrowing),
+            term_function(self.term, list(map(smoothing_bias, parts, self._directions, loadings))),
+        )
 
     def tests(self, system: JointSystem, scale: float, df_scale: float) -> TermTests:
         adjusted = system.adjusted(self.block, system.model[self.block][self._n_levels :])

@@ -7,12 +7,11 @@ smoothing bias, as a spline's Bayesian variance does.
 
 That allowance is the same everywhere, so it is too much on a plain and too little on a peak. Where
 the smoothness was chosen from the data, pointwise bands use the sampling variance instead, and add
-an estimate of the bias where there is one.
+an estimate of the bias where there is one (see `bias`).
 """
 
 from __future__ import annotations
 
-import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,8 +25,6 @@ from gamkit.smoothers.operator import Operator
 
 _LEEWAY = 1.0
 """The rise in the criterion at one standard error of the smoothness."""
-_NOISE_SHARE = 0.45
-_BIAS_MULTIPLE = 2.5
 _MOST_NUMBERS = 2**25
 
 
@@ -96,23 +93,3 @@ def leading_directions(component: Component, scale: TuningScales) -> Directions:
 def is_judged_locally(component: Component) -> bool:
     """A term that selection may remove keeps the wider, Bayesian band: its own can be nothing."""
     return component.smoother.automatic and not component.shrinks
-
-
-def smoothing_bias(component: Component, scale: float) -> NodeCurve:
-    """How a fit of about twice the df differs, where that is by more than its noise.
-
-    The variance of the difference is a share of the difference in Bayesian variances. The rougher
-    fit is biased too, and the result is smoothed once more, so it is scaled up. Both constants
-    were set by simulation.
-    """
-    tuner, response = component.tuner, component.response
-    chosen = component.operator.linearised(response)
-    rungs = range(len(tuner.ladder) - 1)
-    rough = tuner.rung(bisect.bisect(rungs, 2 * chosen.df + 2, key=lambda k: tuner.rung(k).df))
-    rough = rough.linearised(response)
-    difference = rough.apply(response) - chosen.apply(response)
-    difference -= component.trend.fitted(difference)
-    noise = _NOISE_SHARE * scale * np.abs(rough.influence - chosen.influence)
-    return rough.curve(
-        _BIAS_MULTIPLE * np.sign(difference) * np.sqrt(np.maximum(difference**2 - noise, 0))
-    )

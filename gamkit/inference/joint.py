@@ -57,7 +57,7 @@ class JointSystem:
         """For each absorbed block, its regression on the model's columns, and its diagonal."""
         diagonals = {k: own[k, k].diagonal() + blocks[k].absorbed_penalty for k in shared}
         for k, slopes in _solve_blocks(own, diagonals, shared).items():
-            products -= shared[k].T @ slopes
+            products -= shared.pop(k).T @ slopes
             self.absorbed[k] = slopes[:, model], diagonals[k]
         self._own = [products[span[:, None], span] for span in spans[1::2]]
         products = products[model]

@@ -1,5 +1,5 @@
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from gamkit.grid.threads import chunks, in_parallel, threads
 
@@ -25,7 +25,8 @@ def test_an_error_in_any_thread_reaches_the_caller():
 def test_blas_gets_its_threads_back():
     with threads():
         pass
-    before = threadpool_info()
-    with threads(2):
-        pass
-    assert threadpool_info() == before
+    with threadpool_limits(2):
+        before = threadpool_info()
+        with threads(2):
+            during = threadpool_info()
+        assert threadpool_info() == before != during

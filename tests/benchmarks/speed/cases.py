@@ -81,7 +81,12 @@ class Case:
 
 FAST = ("bam", "mgcv-rust", "superglm")
 GAM_PEERS = (*FAST, "pygam", "statsmodels", "gamfit")
-MILLION = (Target("gamkit", 20), Target("gamkit+summary", 12), Target("gamkit-loess", 10))
+MILLION = (
+    Target("gamkit", 20),
+    Target("gamkit+summary", 12),
+    Target("gamkit-loess", 10),
+    Target("gamkit-loess2", 10),
+)
 
 
 def _automatic(title, data, targets, peers=FAST, family="gaussian"):

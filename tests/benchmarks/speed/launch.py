@@ -19,7 +19,7 @@ SETTINGS = {
     "warm_rows": 5000,
     "training_rows": 100_000,
     "checked_rows": 50_000,
-    "repeat_for": 2.0,
+    "repeat_for": 5.0,
 }
 FIRST_FIT = """
 from gamkit import gam
