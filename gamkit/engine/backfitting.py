@@ -52,7 +52,7 @@ class Backfitter:
         self._known_scale, self._on_sweep = known_scale, on_sweep
         self._anderson = Anderson(problem.size)
         self._coupling: Coupling | None = None
-        self._is_dear = problem.n_rows * (len(problem.terms) - 1) > _WORK_WORTH_COUPLING
+        self.is_dear = problem.n_rows * (len(problem.terms) - 1) > _WORK_WORTH_COUPLING
         self._slow: set[int] = set()
         """The terms that sweeps alone are slow to settle."""
         self._jump_to_come = np.zeros(problem.size)
@@ -121,7 +121,7 @@ class Backfitter:
         # The linear step need not be exact for the fixed point to be, and its pass is dear.
         then, coefficients_then = self._linearised_at
         if not (
-            self._is_dear
+            self.is_dear
             and _within(weights, then, 0.03)
             and self.problem.parametric_reach(coefficients - coefficients_then) < 0.1
         ):
@@ -160,7 +160,7 @@ class Backfitter:
     def _couple(self, residuals: Residuals, step: Floats, steps: list[float], tol: float) -> None:
         """Set up the coarse-grid correction if sweeps are dear, and widen it if they are slow."""
         problem = self.problem
-        if len(steps) > (3 if self._is_dear else 8) and self.sweeps >= self._widened_at + 3:
+        if len(steps) > (3 if self.is_dear else 8) and self.sweeps >= self._widened_at + 3:
             rate = min(steps[-1] / (steps[-2] + 1e-300), 1)
             if steps[-1] * rate ** (_PATIENCE + len(problem.terms) / 2) > tol:
                 weighted = step * self._root_weights
@@ -172,7 +172,7 @@ class Backfitter:
                     self._slow |= moving
                     self._coupling = None
                 self._widened_at = self.sweeps
-        if self._coupling is None and (self._is_dear or self._slow):
+        if self._coupling is None and (self.is_dear or self._slow):
             self._coupling = Coupling(problem, self.linear, residuals, self.active, self._slow)
             self._coupled_weights = self._weights
             self._anderson = Anderson(problem.size)

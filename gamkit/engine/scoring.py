@@ -65,15 +65,16 @@ def local_scoring(
     """Iterate until no term has more than `controls.tol` standard errors still to move."""
     backfitter = Backfitter(problem, family.known_scale, controls.on_sweep)
     coefficients, working, is_anchored = _begin(backfitter, family, start)
-    # Without smooths an iteration is cheap, and the fit is then a GLM's to the last digits.
-    tol = controls.tol if problem.terms else min(controls.tol, 1e-9)
+    # Where sweeps are cheap, go further. Without smooths, the fit is a GLM's to the last digits.
+    inner_tol = controls.tol if backfitter.is_dear else controls.tol / 5
+    tol = inner_tol if problem.terms else min(inner_tol, 1e-9)
     budget = controls.max_iter * _SWEEPS_PER_ITERATION
     history: list[Iteration] = []
     alpha_change = math.inf if family.estimates_alpha else 0.0
     while True:
         swept = backfitter.sweeps
         looseness = 0.0 if family.is_linear and problem.terms else _LOOSENESS
-        outcome = backfitter.solve(working, coefficients, controls.tol, looseness, budget - swept)
+        outcome = backfitter.solve(working, coefficients, inner_tol, looseness, budget - swept)
         step = outcome.coefficients - coefficients
         change = max(backfitter.distance(step), alpha_change)
         history.append(
@@ -86,9 +87,9 @@ def local_scoring(
             else min(still_to_come(change, previous), change)
         )
         remaining = max(ahead, outcome.remaining)
-        is_flat = _squared_length(working, step, outcome) < controls.tol**2
+        is_flat = _squared_length(working, step, outcome) < inner_tol**2
         drifting = family.has_boundary and is_flat and _is_large(problem, step)
-        stalled = previous <= change < controls.tol  # Rounding error is all that is left.
+        stalled = previous <= change < inner_tol  # Rounding error is all that is left.
         exhausted = len(history) >= controls.max_iter or backfitter.sweeps >= budget
         if remaining < tol or drifting or stalled or exhausted:
             converged = remaining < controls.tol or drifting
@@ -102,7 +103,7 @@ def local_scoring(
         is_anchored = True
         if family.estimates_alpha:
             alpha, alpha_change = improved_alpha(problem, coefficients, family)
-            if alpha_change > controls.tol / 2:
+            if alpha_change > inner_tol / 2:
                 family = family.with_alpha(alpha)
                 working = linearise(problem, coefficients, family)
             else:
