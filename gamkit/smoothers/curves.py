@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -104,14 +103,6 @@ class Piecewise(NodeCurve):
         left, right = slopes[:-1] - chord, slopes[1:] - chord
         powers = values[:-1], slopes[:-1], -(2 * left + right) / gap, (left + right) / gap / gap
         return cls(nodes[:-1], np.stack(powers, axis=1))
-
-    @classmethod
-    def from_scipy(cls, polynomial: Any) -> Piecewise:
-        """Convert a `scipy.interpolate.PPoly` of degree at most 3."""
-        rising = np.moveaxis(polynomial.c[::-1], 0, 1)
-        coefficients = np.zeros((len(rising), 4, *rising.shape[2:]))
-        coefficients[:, : rising.shape[1]] = rising
-        return cls(np.ascontiguousarray(polynomial.x[:-1]), coefficients)
 
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
         if derivative and not self.smooth:

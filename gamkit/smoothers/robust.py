@@ -34,8 +34,3 @@ def pseudo_residuals(residuals: Floats, robustness: Floats) -> Floats:
     """
     root = np.sqrt(robustness)  # 1 − u², and ψ′ = (1 − u²)(1 − 5u²).
     return np.asarray(robustness * residuals / np.mean(root * (5 * root - 4)))
-
-
-def pseudo_scale(residuals: Floats, robustness: Floats, weights: Floats, df_resid: float) -> float:
-    """The variance of a unit of prior weight, estimated from the pseudo-values."""
-    return float(weights @ pseudo_residuals(residuals, robustness) ** 2) / df_resid

@@ -93,11 +93,6 @@ class LocalOperator(Operator):
         per_length = (10 + 1200 / (rows + 20)) / widths
         return np.asarray(np.diff(x) * np.maximum(per_length[1:], per_length[:-1]))
 
-    def neighbourhood(self, x: Floats) -> Matrix:
-        """K/K(0) for each node that has weight, in the window at each x: shape (q, m)."""
-        parts = ((each.rows, each.columns, each.kernel) for each in self.fit.windows(x))
-        return self.fit.by_node(parts, len(x))
-
 
 class LatticeOperator(LocalOperator):
     """Fits at the vertices of a lattice, and interpolates from them to the nodes."""
