@@ -1,12 +1,17 @@
-"""Every error and warning that gamkit raises."""
+"""Every error and warning that gamkit raises, and the checks on options that all layers share."""
 
 import difflib
+import math
+import numbers
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
+from typing import Any
+
+import numpy as np
 
 
 class GamError(ValueError):
@@ -97,3 +102,35 @@ def blaming(term: str) -> Iterator[None]:
         if not str(error).startswith(term):
             error.args = (f"{term}: {error}",)
         raise
+
+
+def require_number(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    at_least: float = -math.inf,
+    at_most: float = math.inf,
+    whole: bool = False,
+) -> None:
+    """Refuse an option that is given but is not a finite number in range."""
+    if value is None:
+        return
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    in_range = is_number and above < value < math.inf and at_least <= value <= at_most
+    if in_range and (not whole or value == int(value)):
+        return
+    bounds = {"above": above, "at least": at_least, "at most": at_most}
+    limits = " and ".join(f"{word} {at:g}" for word, at in bounds.items() if math.isfinite(at))
+    wanted = f"{'a whole number' if whole else 'a number'} {limits}".strip()
+    raise GamError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def require_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise GamError(f"{name} must be True or False, not {value!r}.")
+
+
+def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise GamError(unknown(f"value for {name}:", value, choices))

@@ -11,7 +11,7 @@ from gamkit.engine.fit import Fit, fit_model, partitioned
 from gamkit.engine.rows import Rows
 from gamkit.engine.scoring import Controls
 from gamkit.engine.terms import TermSpec
-from gamkit.errors import GamError, blaming
+from gamkit.errors import GamError, blaming, require_flag, require_number
 from gamkit.families import Family, make_family
 from gamkit.formula import Environment, ModelSpec, SmoothTerm, capture_environment, learn
 from gamkit.grid.partitions import Partitions
@@ -22,8 +22,6 @@ from gamkit.inference.workspace import Workspace
 from gamkit.partitioned import PartitionedResults, Source, is_dask_frame
 from gamkit.report.progress import Progress
 from gamkit.results import GAMResults
-from gamkit.smoothers.base import require_number
-from gamkit.smoothers.local.smoother import require_flag
 from gamkit.smoothers.registry import make_smoother
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gamkit.arrays import Floats
-from gamkit.errors import GamError
+from gamkit.errors import GamError, require_choice, require_number
 from gamkit.formula import Design, new_weights
 from gamkit.grid.threads import threads
 from gamkit.inference import prediction, tables
@@ -20,7 +20,6 @@ from gamkit.inference.effects import all_effects, find_effect
 from gamkit.inference.estimates import Estimates
 from gamkit.inference.fitted import Derived, FittedModel, Settled
 from gamkit.inference.prediction import PredictionResults
-from gamkit.smoothers.base import require_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -159,7 +158,7 @@ class GAMResults(Estimates):
         extrapolate : {"linear", "constant", "nan", "raise"}
             What a smooth does beyond its training range; "linear" also warns.
         """
-        prediction.require_choice("which", which, ("mean", "linear", "terms"))
+        require_choice("which", which, ("mean", "linear", "terms"))
         design = self._design(data)
         if which == "terms":
             return prediction.term_contributions(self._model, design, extrapolate)
@@ -181,7 +180,7 @@ class GAMResults(Estimates):
         one number, a column of `data`, an array, or a Series, which is matched by label. They
         default to 1, or to the training rows' own. The rest is as in `predict`.
         """
-        prediction.require_choice("which", which, ("mean", "linear"))
+        require_choice("which", which, ("mean", "linear"))
         model, design = self._model, self._design(data)
         if weights is None:
             prior = design.expand(design.rows.prior_weights)

@@ -9,13 +9,20 @@ import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.alone import by_local_scoring, dispersion
-from gamkit.errors import ExtrapolationWarning, GamError, unknown, warn
+from gamkit.errors import (
+    ExtrapolationWarning,
+    GamError,
+    require_choice,
+    require_flag,
+    require_number,
+    warn,
+)
 from gamkit.families import Family, make_family
 from gamkit.formula import Design
 from gamkit.formula.scatter_reader import ScatterReader
 from gamkit.grid.threads import chunks, in_parallel, threads
 from gamkit.report.curve_plot import draw_curve, draw_surface
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.layout import stacked
 from gamkit.smoothers.local.smoother import LocalSmoother
 from gamkit.smoothers.registry import make_smoother
@@ -69,8 +76,7 @@ def smooth(
         The smoother's own, such as `df`, `lam`, `span` or `bandwidth`. Smoothness that is not
         given is chosen from the data.
     """
-    if not isinstance(exact, bool | np.bool_):
-        raise GamError(f"exact must be True or False, not {exact!r}.")
+    require_flag("exact", exact)
     family = make_family("gaussian" if family is None else family, link)
     reader, design = ScatterReader.learn(
         x, y, weights, missing, family.is_binomial, family.response_range
@@ -260,8 +266,7 @@ class SmoothCurve:
         if derivative is None:
             raise GamError("derivative must be a whole number, not None.")
         require_number("derivative", derivative, at_least=0, at_most=3, whole=True)
-        if which not in ("mean", "linear"):
-            raise GamError(unknown("value of which", which, ["mean", "linear"]))
+        require_choice("which", which, ("mean", "linear"))
         if derivative and len(self._reader.predictors) > 1:
             raise GamError("Derivatives are for smooths of one predictor.")
         if derivative > 1 and not self._is_link_scale(which):

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.scoring import Controls
-from gamkit.errors import DataError, FormulaError, GamError, unknown
+from gamkit.errors import DataError, FormulaError, require_choice
 from gamkit.formula.tables import Table
 from gamkit.grid.threads import threads
 from gamkit.model import gam
@@ -58,8 +58,7 @@ class _AdditiveEstimator(BaseEstimator):  # type: ignore[misc]
         return dict(zip(names, columns, strict=True))
 
     def _training(self, X: Any, y: Any, weights: Any) -> tuple[dict[str, Any], Any, Floats | None]:
-        if self.extrapolate not in _POLICIES:
-            raise GamError(unknown("value of extrapolate", self.extrapolate, _POLICIES))
+        require_choice("extrapolate", self.extrapolate, _POLICIES)
         if y is None:
             raise DataError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."

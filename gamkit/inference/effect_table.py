@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from gamkit.arrays import Floats
-from gamkit.errors import GamError, blaming, unknown
+from gamkit.errors import GamError, blaming, require_number, unknown
 from gamkit.grid.threads import chunks
 from gamkit.inference.effects import Effect, Estimate, crossed
 from gamkit.inference.prediction import critical_value
-from gamkit.smoothers.base import require_number
 
 _DRAWS = 4000
 _POINTS_AT_A_TIME = 4096

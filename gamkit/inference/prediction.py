@@ -13,19 +13,20 @@ from scipy.special import ndtri, stdtrit
 from gamkit.arrays import Floats, Mask
 from gamkit.engine.functions import TermFunction
 from gamkit.engine.rows import Rows, SmoothColumns
-from gamkit.errors import DataError, ExtrapolationWarning, GamError, unknown, warn
+from gamkit.errors import (
+    DataError,
+    ExtrapolationWarning,
+    GamError,
+    require_choice,
+    require_number,
+    warn,
+)
 from gamkit.families import Family
 from gamkit.formula import Design, SmoothTerm
 from gamkit.grid.threads import chunks, in_parallel
 from gamkit.inference.fitted import FittedModel
-from gamkit.smoothers.base import require_number
 
 POLICIES = ("linear", "constant", "nan", "raise")
-
-
-def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise GamError(unknown(f"value for {name}:", value, choices))
 
 
 def critical_value(alpha: float, df: float) -> float:

@@ -18,9 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
-from gamkit.errors import GamError
+from gamkit.errors import GamError, require_number
 from gamkit.report.markup import printable
-from gamkit.smoothers.base import require_number
 
 _PANEL_INCHES = 3.9, 3.1
 _LETTERS_ACROSS, _LETTERS_UP = 34, 30

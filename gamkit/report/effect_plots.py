@@ -11,7 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gamkit.engine.rows import Rows
-from gamkit.errors import GamError, GamWarning, LimitError, unknown, warn
+from gamkit.errors import (
+    GamError,
+    GamWarning,
+    LimitError,
+    require_number,
+    unknown,
+    warn,
+)
 from gamkit.families import Family
 from gamkit.inference.effects import Effect, find_effect
 from gamkit.inference.fitted import FittedModel
@@ -20,7 +27,6 @@ from gamkit.report.panel_plots import Painter
 from gamkit.report.panels import Panel, Request, Tabulator, takes_residuals
 from gamkit.report.scales import own_limits, shared_limits
 from gamkit.report.views import View
-from gamkit.smoothers.base import require_number
 
 _MOST_ROWS = 3000
 _MOST_PANELS = 200

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from gamkit.arrays import Floats
-from gamkit.errors import GamError
+from gamkit.errors import GamError, require_number
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.protocol import Curve
@@ -79,25 +77,3 @@ class NodeSmoother(ABC):
     def fixed(self, tuner: Tuner) -> Operator:
         """The operator that the options ask for, if they do not leave it to the data."""
         return tuner.at(self.smoothness) if self.df is None else tuner.for_df(self.df)
-
-
-def require_number(
-    name: str,
-    value: Any,
-    *,
-    above: float = -math.inf,
-    at_least: float = -math.inf,
-    at_most: float = math.inf,
-    whole: bool = False,
-) -> None:
-    """Refuse an option that is given but is not a finite number in range."""
-    if value is None:
-        return
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    in_range = is_number and above < value < math.inf and at_least <= value <= at_most
-    if in_range and (not whole or value == int(value)):
-        return
-    bounds = {"above": above, "at least": at_least, "at most": at_most}
-    limits = " and ".join(f"{word} {at:g}" for word, at in bounds.items() if math.isfinite(at))
-    wanted = f"{'a whole number' if whole else 'a number'} {limits}".strip()
-    raise GamError(f"{name} must be {wanted}, not {value!r}.")

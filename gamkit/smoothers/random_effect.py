@@ -10,10 +10,10 @@ from typing import ClassVar
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.errors import GamError
+from gamkit.errors import GamError, require_number
 from gamkit.grid.basis import NodeBasis
 from gamkit.grid.grids import Axis, ProductGrid, locate
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator

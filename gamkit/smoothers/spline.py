@@ -19,8 +19,9 @@ from typing import ClassVar
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix, OutFloats, OutMatrix
+from gamkit.errors import require_number
 from gamkit.grid.jit import compiled, inlined
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.curves import Piecewise
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator

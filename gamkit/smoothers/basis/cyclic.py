@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gamkit.arrays import Floats
-from gamkit.smoothers.base import require_number
+from gamkit.errors import require_number
 from gamkit.smoothers.basis.bsplines import SplineSpace
 from gamkit.smoothers.basis.fit import SplineDesign
 from gamkit.smoothers.basis.knots import resolving_breaks, within_cycle

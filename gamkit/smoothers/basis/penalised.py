@@ -11,7 +11,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.errors import require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.basis.fit import BasisOperator, SplineDesign
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.tuner import Tuner

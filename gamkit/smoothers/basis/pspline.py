@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamkit.arrays import Floats
+from gamkit.errors import require_number
 from gamkit.grid.histogram import Histogram
-from gamkit.smoothers.base import require_number
 from gamkit.smoothers.basis.bsplines import SplineSpace
 from gamkit.smoothers.basis.fit import SplineDesign
 from gamkit.smoothers.basis.knots import MOST_KNOTS, graded, resolving_breaks, within_cycle

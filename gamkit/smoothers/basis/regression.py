@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.errors import GamError
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.errors import GamError, require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.basis.bsplines import SplineSpace
 from gamkit.smoothers.basis.fit import BasisOperator, SplineDesign
 from gamkit.smoothers.basis.knots import MOST_KNOTS, quantile_breaks

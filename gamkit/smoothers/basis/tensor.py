@@ -14,8 +14,8 @@ from scipy.linalg import blas, lapack
 from scipy.optimize import brentq
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.errors import GamError
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.errors import GamError, require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.basis.fit import BasisOperator
 from gamkit.smoothers.basis.knots import resolving_breaks
 from gamkit.smoothers.basis.surface import GridDesign, Margin, ScatteredDesign, SurfaceDesign

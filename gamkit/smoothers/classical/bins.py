@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
-from gamkit.errors import GamError
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.errors import GamError, require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.pooling import PooledTuner, whole_steps
 from gamkit.smoothers.curves import Piecewise
 from gamkit.smoothers.nodes import Nodes, Resolution

@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
-from gamkit.errors import GamError, unknown
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.errors import GamError, require_number, unknown
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.boundary import BOUNDARIES, NARROWED, Estimator
 from gamkit.smoothers.classical.pooling import PooledTuner
 from gamkit.smoothers.classical.sliding import by_column, in_order

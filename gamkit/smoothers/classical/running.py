@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix, OutCodes
-from gamkit.errors import GamError, unknown
+from gamkit.errors import GamError, require_number, unknown
 from gamkit.grid.jit import compiled, inlined
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.pooling import PooledTuner, whole_steps
 from gamkit.smoothers.classical.sliding import by_column, in_order, sliding_sums
 from gamkit.smoothers.curves import NodeCurve

@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gamkit.arrays import Floats
-from gamkit.errors import GamError
-from gamkit.smoothers.base import require_number
+from gamkit.errors import GamError, require_number
 from gamkit.smoothers.local.box import BoxFit
 from gamkit.smoothers.local.fit import LocalFit
 from gamkit.smoothers.local.kernels import kernel_named

@@ -10,11 +10,10 @@ from typing import ClassVar
 import numpy as np
 
 from gamkit.arrays import Floats
-from gamkit.errors import GamError
-from gamkit.smoothers.base import require_number
+from gamkit.errors import GamError, require_flag, require_number
 from gamkit.smoothers.local.fit import LocalFit
 from gamkit.smoothers.local.neighbourhoods import Between, RankedRows, Stretched
-from gamkit.smoothers.local.smoother import RUNG_RATIO, LocalSmoother, LocalTuner, require_flag
+from gamkit.smoothers.local.smoother import RUNG_RATIO, LocalSmoother, LocalTuner
 from gamkit.smoothers.local.space import RowsInSpace
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.tuner import Tuner

@@ -12,9 +12,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from gamkit.arrays import Floats, Mask, Matrix
-from gamkit.errors import GamError, unknown
+from gamkit.errors import GamError, require_flag, require_number, unknown
 from gamkit.grid.histogram import Histogram
-from gamkit.smoothers.base import NodeSmoother, require_number
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.local.fit import LocalFit, Sites
 from gamkit.smoothers.local.kernels import KERNELS
 from gamkit.smoothers.local.lattice import Lattice
@@ -73,11 +73,6 @@ class LocalSmoother(NodeSmoother):
         return Resolution(
             "grid", *_GRIDS[n_predictors], most_exact=_MOST_EXACT, grows=n_predictors == 2
         )
-
-
-def require_flag(name: str, value: Any) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise GamError(f"{name} must be True or False, not {value!r}.")
 
 
 class _Sketched(NamedTuple):
