@@ -10,6 +10,7 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.engine.problem import Piece, Problem
 from gamkit.engine.residuals import Residuals
 from gamkit.engine.terms import Component
+from gamkit.grid.matrices import whitening
 from gamkit.grid.products import cross_product
 from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.trends import TrendFit
@@ -21,6 +22,8 @@ _SHARE_LOST = 0.1
 _LEAST_INDEPENDENCE = 0.03
 _NEARLY_ALL = 0.999
 _MOST_NODES = 3000
+_ROUNDING = 1e-11
+"""A variance below this share of the largest is rounding error."""
 
 
 def set_floors(problem: Problem) -> None:
@@ -63,11 +66,12 @@ def _floor(part: Component, weights: Floats, totals: Matrix, squares: Matrix) ->
     orthonormal = np.linalg.qr(root * np.hstack([line, waves]))[0]
     loadings = orthonormal.T @ np.divide(totals, root, out=np.zeros(totals.shape), where=root > 0)
     # The combination of covariates with most of its variance, beyond a line, in the waves.
-    whitening = _whitening(squares - loadings[:2].T @ loadings[:2], 1e-8 * weights.sum())
-    if not whitening.size:
+    beyond_line = squares - loadings[:2].T @ loadings[:2]
+    mixing = whitening(beyond_line, absolute=1e-8 * weights.sum(), relative=_ROUNDING)
+    if not mixing.size:
         return 0.0
-    spectra, correlations, _ = np.linalg.svd(loadings[2:] @ whitening, full_matrices=False)
-    by_chance = (np.sqrt(count) + np.sqrt(whitening.shape[1])) ** 2 / n_rows
+    spectra, correlations, _ = np.linalg.svd(loadings[2:] @ mixing, full_matrices=False)
+    by_chance = (np.sqrt(count) + np.sqrt(mixing.shape[1])) ** 2 / n_rows
     if correlations[0] ** 2 < _LARGE_SHARE + by_chance:
         return 0.0
     # Only the main waves count, or a step in x would ask for interpolation.
@@ -109,18 +113,12 @@ def withhold_covariates(problem: Problem, residuals: Residuals, position: int) -
         means = np.divide(own, weights, out=np.zeros(own.shape), where=weights > 0)
         trends = part.trend.fitted(means)
         curves = part.without_withheld(means - trends)
-        whitening = _whitening(squares - own.T @ trends, 1e-8 * weights.mean())
-        curves = curves @ whitening
+        beyond_trend = squares - own.T @ trends
+        mixing = whitening(beyond_trend, absolute=1e-8 * weights.mean(), relative=_ROUNDING)
+        curves = curves @ mixing
         passed = (weights * curves).T @ part.operator.apply(curves)
         shares, rotation = np.linalg.eigh((passed + passed.T) / 2)
         if (reproduced := shares > _NEARLY_ALL).any():
             earlier = [] if part.withheld is None else [part.withheld]
             part.withheld, found = np.hstack([*earlier, curves @ rotation[:, reproduced]]), True
     return found
-
-
-def _whitening(products: Matrix, negligible: float) -> Matrix:
-    """Combinations of some columns that are orthonormal."""
-    variances, rotation = np.linalg.eigh(products)
-    varies = variances > max(negligible, 1e-11 * variances.max())
-    return np.asarray(rotation[:, varies] / np.sqrt(variances[varies]))

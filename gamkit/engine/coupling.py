@@ -21,6 +21,7 @@ from gamkit.engine.linear import LinearPart
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Residuals
 from gamkit.engine.terms import Component, Term
+from gamkit.grid.matrices import block_slices, whitening
 from gamkit.smoothers.cosines import cosines
 
 _ROWS_PER_WAVE = 50
@@ -90,9 +91,8 @@ class Coupling:
             for part in parts
         ]
         self._gains = block_diag(*gains)
-        system = np.vstack(
-            [gain @ rows for gain, rows in zip(gains, _split(self._overlap, gains), strict=True)]
-        )
+        blocks = zip(gains, block_slices(map(len, gains)), strict=True)
+        system = np.vstack([gain @ self._overlap[rows] for gain, rows in blocks])
         self._factors = lapack.dgetrf(system + np.eye(self.size), overwrite_a=True)[:2]
 
     def _stacked(self, term: Term) -> Matrix:
@@ -102,10 +102,6 @@ class Coupling:
                 blocks.append(np.zeros((term.size, self._waves[part].shape[1])))
                 blocks[-1][part.cells] = self._waves[part]
         return np.hstack(blocks)
-
-
-def _split(matrix: Matrix, blocks: list[Matrix]) -> list[Matrix]:
-    return np.split(matrix, np.cumsum([len(block) for block in blocks])[:-1])
 
 
 def _wave_count(part: Component, thorough: bool, n_curves: int) -> int:
@@ -127,6 +123,6 @@ def _waves(part: Component, count: int, thorough: bool) -> Matrix:
         # What the smoother passes whole is what can be slowest, and must be spanned closely.
         waves = part.operator.apply(waves) if thorough else waves
     waves = waves - part.trend.fitted(waves)
-    squares, rotation = np.linalg.eigh(waves.T * part.operator.weights @ waves)
-    kept = squares > 1e-9 * part.operator.weights.sum() / len(waves)
-    return np.asarray(waves @ (rotation[:, kept] / np.sqrt(squares[kept])))
+    weights = part.operator.weights
+    negligible = 1e-9 * weights.sum() / len(waves)
+    return np.asarray(waves @ whitening(waves.T * weights @ waves, absolute=negligible))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,6 +11,7 @@ from gamkit.arrays import Floats, Indices, Mask, Matrix
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Residuals
 from gamkit.errors import GamError
+from gamkit.grid.matrices import block_slices
 
 _ALIASED = 1e-8
 """A column is aliased if those before it leave less than this share of its sum of squares."""
@@ -40,7 +40,7 @@ class LinearPart:
         self._n_parametric = sum(widths)
         self._skipped = skipped
         widths += [term.trends.shape[1] for term in problem.terms]
-        self.columns = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+        self.columns = block_slices(widths)
         """Each block's columns."""
         self._is_settled = False
 

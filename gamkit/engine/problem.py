@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -19,6 +18,7 @@ from gamkit.engine.terms import Term, TermSpec
 from gamkit.errors import blaming
 from gamkit.families import Family, Working
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis, Strand
+from gamkit.grid.matrices import block_slices
 from gamkit.grid.partitions import Partitions
 from gamkit.smoothers.layout import Layout
 
@@ -95,7 +95,7 @@ class Problem:
         self.first_smooth = len(sizes)
         """The number of the first smooth term's block."""
         sizes += [term.size for term in self.terms]
-        self.slices = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        self.slices = block_slices(sizes)
         """Where each block lies in the vector of all coefficients."""
 
     @property

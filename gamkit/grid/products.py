@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from gamkit.arrays import Floats, Matrix
 from gamkit.grid import loops
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis, Strand
+from gamkit.grid.matrices import block_slices, tridiagonal
 from gamkit.grid.partitions import add
 from gamkit.grid.threads import chunks, in_parallel
 
@@ -34,15 +34,14 @@ def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
     if isinstance(right, DenseBasis):
         return cross_product(right, left, weights).T
     if left is right and len(left.strands) == 1 and left.size > _LARGEST_DENSE_DIAGONAL:
-        return _tridiagonal(left, weights)
+        return _with_itself(left, weights)
     if left.size * right.size > _LARGEST_TABLE:
         return (left.scaled(weights).sparse().T @ right.sparse()).tocsr()
     return _table(left, right, weights)
 
 
-def _tridiagonal(basis: NodeBasis, weights: Floats) -> Any:
-    from scipy.sparse import diags_array
-
+def _with_itself(basis: NodeBasis, weights: Floats) -> Any:
+    """Tridiagonal, since on one strand a row touches only two neighbouring nodes."""
     node, fraction, scale = basis.strands[0]
     sums, beside = basis.node_weights(weights), np.zeros(basis.size)
     if fraction.size:
@@ -50,8 +49,7 @@ def _tridiagonal(basis: NodeBasis, weights: Floats) -> Any:
         beside = NodeBasis(basis.size, (Strand(node),)).collect(
             shared * scale**2 if scale.size else shared
         )
-    bands = beside[:-1], sums - beside - np.roll(beside, 1), beside[:-1]
-    return diags_array(bands, offsets=(-1, 0, 1), format="csr")
+    return tridiagonal(sums - beside - np.roll(beside, 1), beside[:-1])
 
 
 def _table(left: NodeBasis, right: NodeBasis, weights: Floats) -> Matrix:
@@ -76,7 +74,7 @@ def gram(bases: Sequence[Basis], maps: Sequence[Matrix | None], weights: Floats)
     are cross-tabulated on their nodes, which costs the same however many columns they have.
     """
     widths = [b.size if m is None else m.shape[1] for b, m in zip(bases, maps, strict=True)]
-    spans = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+    spans = block_slices(widths)
     present = [k for k, width in enumerate(widths) if width]
     wide = _worth_tabulating(bases, widths, present, len(weights))
     narrow = [k for k in present if k not in wide]

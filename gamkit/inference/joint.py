@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.engine.fit import Fit
 from gamkit.engine.problem import Piece
 from gamkit.errors import GamError
+from gamkit.grid.matrices import block_slices
 from gamkit.grid.products import cross_product, gram, mapped
 
 _RIDGE = 1e-13
@@ -78,7 +78,7 @@ class JointSystem:
 
 
 def _spans(widths: Sequence[int]) -> list[Indices]:
-    return [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+    return [np.arange(block.start, block.stop) for block in block_slices(widths)]
 
 
 def _solve_blocks(
@@ -112,8 +112,8 @@ def _solve_blocks(
         if (length <= 1e-16 * first + 1e-290).all():
             break
         direction = residual / diagonal + length / previous * direction
-    ends = np.cumsum([len(each) for each in diagonals.values()])
-    return dict(zip(diagonals, np.split(solution, ends[:-1]), strict=True))
+    rows = block_slices(map(len, diagonals.values()))
+    return {k: solution[own] for k, own in zip(diagonals, rows, strict=True)}
 
 
 def _cross_tabulate(fit: Fit, blocks: Sequence[Columns]) -> tuple[Any, ...]:

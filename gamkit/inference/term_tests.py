@@ -15,6 +15,7 @@ from scipy.linalg import block_diag
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.terms import Component, Term
+from gamkit.grid.matrices import whitening
 from gamkit.inference.quadratic_forms import chi_square_tail, combined, score_pvalue
 from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.trends import TrendFit
@@ -85,9 +86,8 @@ class Alternatives:
     def _concurvity(self, adjusted: Matrix, marginal: Matrix) -> tuple[float, float]:
         observed = 1 - adjusted[0, 0] / marginal[0, 0] if marginal[0, 0] > 0 else 0.0
         slow = 1 + np.flatnonzero(self.frequencies <= max(self.reach, self.frequencies.min()))
-        squares, rotation = np.linalg.eigh(marginal[np.ix_(slow, slow)])
-        whitening = rotation[:, squares > 1e-6] / np.sqrt(squares[squares > 1e-6])
-        own = np.linalg.eigvalsh(whitening.T @ adjusted[np.ix_(slow, slow)] @ whitening)
+        mixing = whitening(marginal[np.ix_(slow, slow)], absolute=1e-6)
+        own = np.linalg.eigvalsh(mixing.T @ adjusted[np.ix_(slow, slow)] @ mixing)
         worst = max(1 - own.min(initial=1.0), observed)
         return float(np.clip(observed, 0, 1)), float(np.clip(worst, 0, 1))
 

@@ -12,6 +12,7 @@ import numpy as np
 from gamkit.arrays import Floats, Matrix
 from gamkit.errors import GamError, LimitError
 from gamkit.grid.grids import Axis, ProductGrid
+from gamkit.grid.matrices import whitening
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.single.domain import Domain, tabulated
@@ -88,9 +89,7 @@ class LinearMap:
         coarse = ProductGrid(tuple(axes)).basis(list(nodes.points.reshape(len(nodes), -1).T))
         tents = coarse.sparse()
         gram = (coarse.scaled(binned.weights).sparse().T @ tents).toarray()
-        norms, directions = np.linalg.eigh(gram)
-        kept = norms > 1e-12 * norms[-1]
-        directions = directions[:, kept] / np.sqrt(norms[kept])
+        directions = whitening(gram, relative=1e-12)
         variance = np.zeros(len(x))
         for block in self._blocks(directions.shape[1]):
             curves = self._operator.curve(tents @ directions[:, block])

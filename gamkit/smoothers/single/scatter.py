@@ -13,6 +13,7 @@ from gamkit.errors import DataError
 from gamkit.grid.basis import NodeBasis
 from gamkit.grid.grids import RowGrid
 from gamkit.grid.jit import compiled
+from gamkit.grid.matrices import tridiagonal
 from gamkit.grid.partitions import InMemory
 from gamkit.grid.products import cross_product
 from gamkit.grid.threads import chunks
@@ -111,7 +112,7 @@ class Binned:
         if len(rows.x) == 1 or grid.exact:
             table = pieces.total(lambda piece: _tabulate(piece, grid.basis(piece.x), centre))
             counts, sums, squares, diagonal, beside = table
-            gram = _tridiagonal(diagonal, beside[:-1])
+            gram = tridiagonal(diagonal, beside[:-1])
         else:
             totals = pieces.total(lambda piece: _collect(piece, grid.basis(piece.x), centre))
             counts, sums, squares, gram = totals
@@ -160,12 +161,6 @@ def _require_moderate(name: str, values: Floats) -> None:
     size = np.abs(values).max()
     if size and not 1e-60 < size < 1e60:
         raise DataError(f"The largest of {name} is of size {size:g}. Please rescale it.")
-
-
-def _tridiagonal(diagonal: Floats, beside: Floats) -> Any:
-    from scipy.sparse import diags_array
-
-    return diags_array([beside, diagonal, beside], offsets=[-1, 0, 1], format="csr")
 
 
 def _collect(rows: Scatter, basis: NodeBasis, centre: float) -> list[Any]:

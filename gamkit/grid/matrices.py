@@ -1,0 +1,34 @@
+"""Small pieces of matrix algebra that several layers share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from gamkit.arrays import Floats, Matrix
+
+
+def block_slices(widths: Iterable[int]) -> list[slice]:
+    """Where blocks of the given widths lie when they are set side by side."""
+    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+
+def tridiagonal(diagonal: Floats, beside: Floats) -> Any:
+    """The symmetric sparse matrix with these two bands."""
+    from scipy.sparse import diags_array
+
+    return diags_array([beside, diagonal, beside], offsets=[-1, 0, 1], format="csr")
+
+
+def whitening(products: Matrix, *, absolute: float = 0.0, relative: float = 0.0) -> Matrix:
+    """Orthonormal combinations T of some columns, from their `products` G: TᵀGT = I.
+
+    A combination is left out unless its eigenvalue exceeds both `absolute` and `relative` times
+    the largest.
+    """
+    squares, rotation = np.linalg.eigh(products)
+    kept = squares > max(absolute, relative * squares.max(initial=0))
+    return np.asarray(rotation[:, kept] / np.sqrt(squares[kept]))
