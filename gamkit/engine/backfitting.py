@@ -13,6 +13,7 @@ from gamkit.engine.anderson import Anderson
 from gamkit.engine.confounding import set_floors, withhold_covariates
 from gamkit.engine.coupling import Coupling
 from gamkit.engine.linear import LinearPart
+from gamkit.engine.nesting import find_overlaps, share_uncertainty
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Linearisation, Residuals
 from gamkit.engine.terms import TuningScales, sweep_order
@@ -34,6 +35,7 @@ class Outcome(NamedTuple):
     """An estimate of the distance to the fixed point, in standard errors."""
     explained: float
     """The fall in the working sum of squares."""
+    sweeps: int
 
 
 def still_to_come(step: float, previous: float) -> float:
@@ -53,9 +55,11 @@ class Backfitter:
         self._anderson = Anderson(problem.size)
         self._coupling: Coupling | None = None
         self.is_dear = problem.n_rows * (len(problem.terms) - 1) > _WORK_WORTH_COUPLING
+        """Whether sweeps cost enough for it to pay to save some."""
         self._slow: set[int] = set()
         """The terms that sweeps alone are slow to settle."""
         self._jump_to_come = np.zeros(problem.size)
+        """The jump that the last solve stopped short of, with which the next begins."""
         self._starts = np.array([at.start for at in problem.slices if at.stop > at.start], np.intp)
         self._weights = self._coupled_weights = np.empty(0)
         self._linearised_at = np.empty(0), np.empty(0)
@@ -64,6 +68,7 @@ class Backfitter:
         self.least_scale = 0.0
         """A floor under the scale, without which an exact fit would never seem converged."""
         self.scale, self.tuning_scales = 1.0, TuningScales(1.0, 1.0)
+        self._overlaps = find_overlaps(problem)
         set_floors(problem)
 
     @property
@@ -72,6 +77,7 @@ class Backfitter:
 
     @property
     def active(self) -> list[int]:
+        """The terms to sweep, in order: all but those that repeat another."""
         return [k for k in sweep_order(self.problem.terms) if k not in self.linear.duplicates]
 
     def distance(self, change: Floats) -> float:
@@ -88,8 +94,9 @@ class Backfitter:
         change, explained = self.linear.step(working.scores)
         change += self._jump_to_come
         coefficients += change
-        steps = [0.0]
+        steps, sweeps = [0.0], 0
         while True:
+            sweeps += 1
             self._estimate_scale(working, explained)
             before = coefficients.copy()
             scores = self._sweep(residuals, coefficients, change)
@@ -100,17 +107,17 @@ class Backfitter:
             if not math.isfinite(explained):
                 raise GamError("Backfitting diverged. Ask for smoother curves, or fewer of them.")
             steps.append(self.distance(coefficients - before))
-            self._couple(residuals, coefficients - before, steps, tol)
+            if self._is_crawling(steps, tol):
+                self._attend_to_slow_terms(residuals, coefficients - before)
+            self._couple(residuals)
             jump = self._jump(scores, before, coefficients)
-            # The correction accounts for most of what further sweeps would do.
-            most = steps[-1] * (0.2 if self._coupling else 1)
-            remaining = max(self.distance(jump), min(still_to_come(steps[-1], steps[-2]), most))
+            remaining = self._remaining(jump, steps)
             self._on_sweep(remaining)
             enough = max(tol, share * self.distance(coefficients - start))
-            if remaining < enough or len(steps) > max_sweeps:
+            if remaining < enough or sweeps >= max_sweeps:
                 self._estimate_scale(working, explained)
                 self._jump_to_come = jump
-                return Outcome(coefficients, remaining, explained)
+                return Outcome(coefficients, remaining, explained, sweeps)
             coefficients += jump
             change += jump
 
@@ -143,6 +150,8 @@ class Backfitter:
         for block, part in enumerate(problem.blocks(pending)):
             residuals.subtract(block, part)
         scale = self.tuning_scales if self.sweeps < _SWEEPS_THAT_TUNE else None
+        if self.sweeps:
+            share_uncertainty(self._overlaps)
         self._df_beyond_trends = 0.0
         for position in self.active:
             term, block = problem.terms[position], problem.first_smooth + position
@@ -157,21 +166,28 @@ class Backfitter:
         self.sweeps += 1
         return np.concatenate(residuals.scores(range(len(problem.slices))))
 
-    def _couple(self, residuals: Residuals, step: Floats, steps: list[float], tol: float) -> None:
-        """Set up the coarse-grid correction if sweeps are dear, and widen it if they are slow."""
+    def _is_crawling(self, steps: list[float], tol: float) -> bool:
+        """Whether, at their present rate, the sweeps would take too long to reach `tol`."""
+        if len(steps) <= (3 if self.is_dear else 8) or self.sweeps < self._widened_at + 3:
+            return False
+        rate = min(steps[-1] / (steps[-2] + 1e-300), 1)
+        return bool(steps[-1] * rate ** (_PATIENCE + len(self.problem.terms) / 2) > tol)
+
+    def _attend_to_slow_terms(self, residuals: Residuals, step: Floats) -> None:
+        """Have the correction widened to the terms that made most of the last `step`."""
+        problem, weighted = self.problem, step * self._root_weights
+        moves = np.array([np.linalg.norm(weighted[at]) for at in problem.smooth_slices])
+        moving = set(np.flatnonzero(moves > 0.2 * moves.max(initial=0)).tolist())
+        moving &= set(self.active)
+        withheld = [withhold_covariates(problem, residuals, k) for k in sorted(moving)]
+        if any(withheld) or moving - self._slow:
+            self._slow |= moving
+            self._coupling = None
+        self._widened_at = self.sweeps
+
+    def _couple(self, residuals: Residuals) -> None:
+        """Set up the coarse-grid correction, if there is none and sweeps are dear or slow."""
         problem = self.problem
-        if len(steps) > (3 if self.is_dear else 8) and self.sweeps >= self._widened_at + 3:
-            rate = min(steps[-1] / (steps[-2] + 1e-300), 1)
-            if steps[-1] * rate ** (_PATIENCE + len(problem.terms) / 2) > tol:
-                weighted = step * self._root_weights
-                moves = np.array([np.linalg.norm(weighted[at]) for at in problem.smooth_slices])
-                moving = set(np.flatnonzero(moves > 0.2 * moves.max(initial=0)).tolist())
-                moving &= set(self.active)
-                withheld = [withhold_covariates(problem, residuals, k) for k in sorted(moving)]
-                if any(withheld) or moving - self._slow:
-                    self._slow |= moving
-                    self._coupling = None
-                self._widened_at = self.sweeps
         if self._coupling is None and (self.is_dear or self._slow):
             self._coupling = Coupling(problem, self.linear, residuals, self.active, self._slow)
             self._coupled_weights = self._weights
@@ -186,20 +202,23 @@ class Backfitter:
         is_absurd = self.distance(jump) > _LONGEST_JUMP * self.distance(after - before)
         return np.zeros(len(jump)) if is_absurd and not self._slow else jump
 
+    def _remaining(self, jump: Floats, steps: list[float]) -> float:
+        """The distance to the fixed point, by the `jump` or by the rate of the `steps`."""
+        # The correction accounts for most of what further sweeps would do.
+        most = steps[-1] * (0.2 if self._coupling else 1)
+        return max(self.distance(jump), min(still_to_come(steps[-1], steps[-2]), most))
+
     def _estimate_scale(self, working: Linearisation, explained: float) -> None:
         """Pearson's estimate. For choosing smoothness, it is raised as the df approach the rows."""
         squares = max(working.pearson - explained, 0.0)
         residual_df = max(self.problem.n_rows - self.df, 0.5)
         estimate = max(squares / residual_df, self.least_scale)
-        wary = (
-            estimate
-            * residual_df
-            / max(residual_df - 0.4 * self._df_beyond_trends, residual_df / 10)
-        )
-        self.scale = 1.0 if self._known_scale else estimate
-        self.tuning_scales = TuningScales(
-            *((1.0, max(wary, 1.0)) if self._known_scale else (wary, wary))
-        )
+        wary_df = max(residual_df - 0.4 * self._df_beyond_trends, residual_df / 10)
+        wary = estimate * residual_df / wary_df
+        if self._known_scale:
+            self.scale, self.tuning_scales = 1.0, TuningScales(1.0, max(wary, 1.0))
+        else:
+            self.scale, self.tuning_scales = estimate, TuningScales(wary, wary)
 
     def _require_enough_rows(self) -> None:
         asked = self.linear.rank + sum(

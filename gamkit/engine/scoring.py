@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,50 +64,73 @@ def local_scoring(
 ) -> Solution:
     """Iterate until no term has more than `controls.tol` standard errors still to move."""
     backfitter = Backfitter(problem, family.known_scale, controls.on_sweep)
+    rule = _StoppingRule.of(backfitter, controls)
     coefficients, working, is_anchored = _begin(backfitter, family, start)
-    # Where sweeps are cheap, go further. Without smooths, the fit is a GLM's to the last digits.
-    inner_tol = controls.tol if backfitter.is_dear else controls.tol / 5
-    tol = inner_tol if problem.terms else min(inner_tol, 1e-9)
-    budget = controls.max_iter * _SWEEPS_PER_ITERATION
-    history: list[Iteration] = []
+    looseness = 0.0 if family.is_linear and problem.terms else _LOOSENESS
     alpha_change = math.inf if family.estimates_alpha else 0.0
+    history: tuple[Iteration, ...] = ()
     while True:
-        swept = backfitter.sweeps
-        looseness = 0.0 if family.is_linear and problem.terms else _LOOSENESS
-        outcome = backfitter.solve(working, coefficients, inner_tol, looseness, budget - swept)
+        sweeps_left = rule.most_sweeps - backfitter.sweeps
+        outcome = backfitter.solve(working, coefficients, rule.inner_tol, looseness, sweeps_left)
         step = outcome.coefficients - coefficients
         change = max(backfitter.distance(step), alpha_change)
-        history.append(
-            Iteration(working.deviance, change, backfitter.sweeps - swept, backfitter.df)
-        )
-        previous = history[-2].change if len(history) > 1 else 0.0
-        ahead = (
-            0.0
-            if family.is_linear and is_anchored
-            else min(still_to_come(change, previous), change)
-        )
-        remaining = max(ahead, outcome.remaining)
-        is_flat = _squared_length(working, step, outcome) < inner_tol**2
-        drifting = family.has_boundary and is_flat and _is_large(problem, step)
-        stalled = previous <= change < inner_tol  # Rounding error is all that is left.
-        exhausted = len(history) >= controls.max_iter or backfitter.sweeps >= budget
-        if remaining < tol or drifting or stalled or exhausted:
-            converged = remaining < controls.tol or drifting
-            drift = step if drifting else None
+        history += (Iteration(working.deviance, change, outcome.sweeps, backfitter.df),)
+
+        is_last_problem = family.is_linear and is_anchored
+        remaining = max(0.0 if is_last_problem else _later_steps(history), outcome.remaining)
+        is_flat = _squared_length(working, step, outcome) < rule.inner_tol**2
+        drift = step if family.has_boundary and is_flat and _is_large(problem, step) else None
+        if drift is not None or rule.is_met(history, remaining):
+            converged = remaining < controls.tol or drift is not None
             return Solution(
-                backfitter, outcome.coefficients, family, (*history,), remaining, converged, drift
+                backfitter, outcome.coefficients, family, history, remaining, converged, drift
             )
+
         coefficients, working = _advance(
             backfitter, family, coefficients, working, outcome, is_anchored
         )
         is_anchored = True
         if family.estimates_alpha:
             alpha, alpha_change = improved_alpha(problem, coefficients, family)
-            if alpha_change > inner_tol / 2:
+            if alpha_change > rule.inner_tol / 2:
                 family = family.with_alpha(alpha)
                 working = linearise(problem, coefficients, family)
             else:
                 alpha_change = 0.0
+
+
+@dataclass(frozen=True)
+class _StoppingRule:
+    tol: float
+    inner_tol: float
+    """For each weighted problem."""
+    most_iterations: int
+    most_sweeps: int
+
+    @classmethod
+    def of(cls, backfitter: Backfitter, controls: Controls) -> _StoppingRule:
+        """Where sweeps are cheap, go further; without smooths, to a GLM's last digits."""
+        inner_tol = controls.tol if backfitter.is_dear else controls.tol / 5
+        tol = inner_tol if backfitter.problem.terms else min(inner_tol, 1e-9)
+        return cls(tol, inner_tol, controls.max_iter, controls.max_iter * _SWEEPS_PER_ITERATION)
+
+    def is_met(self, history: Sequence[Iteration], remaining: float) -> bool:
+        change, previous = _last_changes(history)
+        stalled = previous <= change < self.inner_tol  # Rounding error is all that is left.
+        sweeps = sum(iteration.sweeps for iteration in history)
+        exhausted = len(history) >= self.most_iterations or sweeps >= self.most_sweeps
+        return remaining < self.tol or stalled or exhausted
+
+
+def _last_changes(history: Sequence[Iteration]) -> tuple[float, float]:
+    """The latest change, and the one before it or 0."""
+    return history[-1].change, history[-2].change if len(history) > 1 else 0.0
+
+
+def _later_steps(history: Sequence[Iteration]) -> float:
+    """How far further iterations would move the fit, in standard errors."""
+    change, previous = _last_changes(history)
+    return min(still_to_come(change, previous), change)
 
 
 def _begin(
@@ -164,9 +187,9 @@ def _advance(
 ) -> tuple[Floats, Linearisation]:
     """Take the step, halved until the penalised deviance is sure to have fallen.
 
-    Smoothers need not have a penalty that can be evaluated. But any convex one falls if, at the
-    fraction t of the step, the deviance exceeds its tangent by less than 2t·‖Δη‖², the norm being
-    that of the working weights.
+    Smoothers need not have a penalty that can be evaluated. But with any convex one the sum falls
+    if, at the fraction t of the step, the deviance exceeds its tangent by less than 2t·‖Δη‖², the
+    norm being that of the working weights. Asking for 1.6 in place of 2 leaves a margin.
     """
     problem, step = backfitter.problem, outcome.coefficients - start
     tangent = 2 * float(working.scores @ step)
