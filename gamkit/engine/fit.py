@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats
 from gamkit.engine.functions import AdditivePredictor, TermFunction
 from gamkit.engine.limits import within_limits
 from gamkit.engine.problem import Problem
+from gamkit.engine.readout import read_out
 from gamkit.engine.rows import ParametricLayout, Rows
 from gamkit.engine.scoring import Controls, Solution, local_scoring
-from gamkit.engine.terms import Term, TermSpec
+from gamkit.engine.terms import TermSpec
 from gamkit.errors import GamError
 from gamkit.families import Family
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.grid.threads import chunks
-from gamkit.smoothers.curves import NodeCurve, Trend
 from gamkit.smoothers.layout import Layout, lay_out, wrapped
 from gamkit.smoothers.robust import REWEIGHTINGS, bisquare_weights, pseudo_residuals
 
@@ -77,8 +76,8 @@ def fit_model(
     def run(data: Partitions[Rows], layouts: Sequence[Layout], last: _Start | None) -> Fit:
         problem = Problem(data, n_rows, parametric, specs, layouts, controls.select)
         if last is None:
-            return _finish(local_scoring(problem, family, controls))
-        return _finish(local_scoring(problem, last.family, controls, last.on(problem)))
+            return Fit(*read_out(local_scoring(problem, family, controls)))
+        return Fit(*read_out(local_scoring(problem, last.family, controls, last.on(problem))))
 
     fit = run(data, layouts, None)
     for _ in range(_MOST_REFINEMENTS):
@@ -120,76 +119,8 @@ class _Start:
         return coefficients
 
 
-def _finish(solution: Solution) -> Fit:
-    """Centre the terms, and turn node values into the smoothers' own curves."""
-    backfitter = solution.backfitter
-    problem, linear = backfitter.problem, backfitter.linear
-    blocks = list(zip(problem.terms, problem.smooth_slices, strict=True))
-    levels = [_level_of_unseen(term, solution.coefficients[block]) for term, block in blocks]
-    coefficients = linear.identified(solution.coefficients, levels)
-    smooths = tuple(
-        term_function(
-            term,
-            [
-                _zero(term)
-                if k in linear.duplicates
-                else part.curve(coefficients[block][part.cells])
-                for part in term.components
-            ],
-        )
-        for k, (term, block) in enumerate(blocks)
-    )
-    params = design_coefficients(problem, coefficients)
-    params[aliased_columns(solution)] = 0.0
-    predictor = AdditivePredictor(problem.parametric, params, smooths)
-    return Fit(replace(solution, coefficients=coefficients), predictor)
-
-
-def design_coefficients(problem: Problem, coefficients: Floats) -> Floats:
-    """The parametric blocks of `coefficients` (a vector, or columns), on the design's columns."""
-    layout = problem.parametric
-    params = np.zeros((len(layout.names), *coefficients.shape[1:]))
-    dense = coefficients[problem.slices[0]]
-    params[layout.dense_columns] = solve_triangular(problem.conditioner, dense, check_finite=False)
-    for columns, block in zip(layout.factor_columns, problem.slices[1:], strict=False):
-        params[columns] = coefficients[block]
-    return params
-
-
-def aliased_columns(solution: Solution) -> Floats:
-    layout = solution.backfitter.problem.parametric
-    columns = np.concatenate([layout.dense_columns, *layout.factor_columns])
-    return np.sort(columns[~solution.backfitter.linear.kept[: len(columns)]])
-
-
-def term_function(term: Term, curves: Sequence[NodeCurve]) -> TermFunction:
-    smoother = term.spec.smoother
-    low, high = _boxes(term)
-    bounded = smoother.centred and smoother.cycle is None
-    return TermFunction(tuple(curves), low, high, smoother.cycle, bounded)
-
-
-def _boxes(term: Term) -> tuple[Matrix, Matrix]:
-    points = [part.nodes.points.reshape(len(part.nodes), -1) for part in term.components]
-    low, high = np.array([x.min(axis=0) for x in points]), np.array([x.max(axis=0) for x in points])
-    if (support := getattr(term.spec.smoother, "support", None)) is not None:
-        return np.minimum(low, support[0]), np.maximum(high, support[1])
-    return low, high
-
-
-def _zero(term: Term) -> NodeCurve:
-    origin = np.zeros(term.spec.n_predictors)
-    return Trend(origin, np.zeros(()), origin)
-
-
-def _level_of_unseen(term: Term, values: Floats) -> float | None:
-    """Random intercepts are not centred over the rows: it is an unseen level that predicts 0."""
-    if term.spec.smoother.centred:
-        return None
-    return float(term.components[0].curve(values)(np.array([-1.0]))[0])
-
-
 def _refined(fit: Fit) -> list[Layout] | None:
+    """Every term's layout, if any of the grids has proved too coarse for its curve."""
     backfitter = fit.solution.backfitter
     layouts = [term.layout for term in fit.problem.terms]
     finer = {}

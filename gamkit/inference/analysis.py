@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamkit.arrays import Matrix
-from gamkit.engine.fit import Fit, aliased_columns, design_coefficients, term_function
+from gamkit.engine.fit import Fit
+from gamkit.engine.readout import aliased_columns, design_coefficients, term_function
 from gamkit.errors import blaming
 from gamkit.inference.bias import smoothing_bias
 from gamkit.inference.directions import (

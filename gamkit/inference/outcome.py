@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gamkit.engine.fit import Fit, aliased_columns, design_coefficients
+from gamkit.engine.fit import Fit
+from gamkit.engine.readout import aliased_columns, design_coefficients
 from gamkit.engine.scoring import Iteration
 from gamkit.engine.terms import Term
 from gamkit.errors import AliasingWarning, ConvergenceWarning, SeparationWarning, warn

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from gamkit.arrays import Floats
 from gamkit.errors import GamError, require_number
 from gamkit.smoothers.nodes import Nodes, Resolution
@@ -73,6 +75,12 @@ class NodeSmoother(ABC):
     def is_robust(self) -> bool:
         """Whether rows are to be reweighted by the size of their residuals."""
         return bool(getattr(self, "robust", False))
+
+    def extent(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Where the curve holds: from the data's `low` to `high`, or over a wider `support`."""
+        if (support := getattr(self, "support", None)) is None:
+            return low, high
+        return np.minimum(low, support[0]), np.maximum(high, support[1])
 
     def fixed(self, tuner: Tuner) -> Operator:
         """The operator that the options ask for, if they do not leave it to the data."""

@@ -28,10 +28,7 @@ class Domain:
 
     @classmethod
     def of(cls, smoother: NodeSmoother, layout: Layout) -> Domain:
-        low, high = layout.low, layout.high
-        if (support := getattr(smoother, "support", None)) is not None:
-            low, high = np.minimum(low, support[0]), np.maximum(high, support[1])
-        return cls(low, high, smoother.cycle)
+        return cls(*smoother.extent(layout.low, layout.high), smoother.cycle)
 
     def wrap(self, x: Floats) -> Floats:
         return wrapped([x], self.period)[0]
