@@ -13,7 +13,6 @@ from gamkit.engine.anderson import Anderson
 from gamkit.engine.confounding import set_floors, withhold_covariates
 from gamkit.engine.coupling import Coupling
 from gamkit.engine.linear import LinearPart
-from gamkit.engine.nesting import find_overlaps, share_uncertainty
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Linearisation, Residuals
 from gamkit.engine.terms import TuningScales, sweep_order
@@ -68,7 +67,6 @@ class Backfitter:
         self.least_scale = 0.0
         """A floor under the scale, without which an exact fit would never seem converged."""
         self.scale, self.tuning_scales = 1.0, TuningScales(1.0, 1.0)
-        self._overlaps = find_overlaps(problem)
         set_floors(problem)
 
     @property
@@ -150,8 +148,6 @@ class Backfitter:
         for block, part in enumerate(problem.blocks(pending)):
             residuals.subtract(block, part)
         scale = self.tuning_scales if self.sweeps < _SWEEPS_THAT_TUNE else None
-        if self.sweeps:
-            share_uncertainty(self._overlaps)
         self._df_beyond_trends = 0.0
         for position in self.active:
             term, block = problem.terms[position], problem.first_smooth + position
