@@ -63,7 +63,7 @@ def dispersion(smoother: NodeSmoother, scatter: Scatter, family: Family) -> tupl
 
 def _fit(smoother: NodeSmoother, rows: Scatter, family: Family, exact: bool) -> tuple[Fit, Floats]:
     data = Rows(np.ones((1, len(rows))), (), (SmoothColumns(rows.x),), None, rows.y, rows.weights)
-    intercept = ParametricLayout(("Intercept",), np.zeros(1, np.intp))
+    intercept = ParametricLayout.intercept_only()
     specs = [TermSpec("x", smoother, len(rows.x))]
     with threads():
         pieces = partitioned(data, specs)

@@ -79,6 +79,10 @@ class ParametricLayout:
     codings: tuple[Matrix, ...] = ()
     """For each entry of `Rows.factors`, those columns' values in each cell: (cells, columns)."""
 
+    @classmethod
+    def intercept_only(cls) -> ParametricLayout:
+        return cls(("Intercept",), np.zeros(1, np.intp))
+
     @property
     def has_intercept(self) -> bool:
         return len(self.dense_columns) > 0 and self.names[self.dense_columns[0]] == "Intercept"

@@ -75,7 +75,7 @@ class Workspace:
         bare = self.data.map(
             lambda rows: replace(rows, dense=np.ones((1, len(rows))), factors=(), smooths=())
         )
-        layout = ParametricLayout(("Intercept",), np.zeros(1, np.intp))
+        layout = ParametricLayout.intercept_only()
         with threads(self.n_jobs):
             if self.model.spec.offset_labels:
                 null = fit_model(bare, self.model.nobs, layout, (), family, Controls()).predictor

@@ -85,3 +85,16 @@ class NodeSmoother(ABC):
     def fixed(self, tuner: Tuner) -> Operator:
         """The operator that the options ask for, if they do not leave it to the data."""
         return tuner.at(self.smoothness) if self.df is None else tuner.for_df(self.df)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PenalisedSmoother(NodeSmoother):
+    """A smoother whose smoothness is the multiplier `lam` of one penalty."""
+
+    lam: float | None = None
+
+    parameter: ClassVar[str] = "lam"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("lam", self.lam, at_least=0)

@@ -10,10 +10,10 @@ from typing import ClassVar
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.errors import GamError, require_number
+from gamkit.errors import GamError
 from gamkit.grid.basis import NodeBasis
 from gamkit.grid.grids import Axis, ProductGrid, locate
-from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.base import PenalisedSmoother
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
@@ -24,7 +24,7 @@ _LOG_STEP = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class RandomIntercepts(NodeSmoother):
+class RandomIntercepts(PenalisedSmoother):
     """The μ + b[level] that minimises Σ wᵢ(yᵢ − μ − b[levelᵢ])² + lam·Σb².
 
     The predictor holds level numbers from 0. Any other number, such as −1, is an unseen level,
@@ -36,14 +36,7 @@ class RandomIntercepts(NodeSmoother):
         The shrinkage; `lam` is the scale over the variance of b. With neither, REML chooses it.
     """
 
-    lam: float | None = None
-
-    parameter: ClassVar[str] = "lam"
     centred: ClassVar[bool] = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("lam", self.lam, at_least=0)
 
     def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
         return _VarianceTuner(nodes, weights)

@@ -14,14 +14,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix, OutFloats, OutMatrix
-from gamkit.errors import require_number
 from gamkit.grid.jit import compiled, inlined
-from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.base import PenalisedSmoother
 from gamkit.smoothers.curves import Piecewise
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator
@@ -31,7 +29,7 @@ _TINY = 1e-290
 
 
 @dataclass(frozen=True, kw_only=True)
-class SmoothingSpline(NodeSmoother):
+class SmoothingSpline(PenalisedSmoother):
     """The f that minimises Σ wᵢ(yᵢ − f(xᵢ))² + lam·∫f″², a natural cubic spline.
 
     Parameters
@@ -39,14 +37,6 @@ class SmoothingSpline(NodeSmoother):
     df, lam : float, optional
         The smoothness; `lam` is in the units of x. With neither, it is chosen by REML.
     """
-
-    lam: float | None = None
-
-    parameter: ClassVar[str] = "lam"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("lam", self.lam, at_least=0)
 
     def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
         return _SplineTuner(nodes, weights)

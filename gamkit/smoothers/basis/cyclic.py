@@ -10,7 +10,7 @@ from gamkit.errors import require_number
 from gamkit.smoothers.basis.bsplines import SplineSpace
 from gamkit.smoothers.basis.fit import SplineDesign
 from gamkit.smoothers.basis.knots import resolving_breaks, within_cycle
-from gamkit.smoothers.basis.penalised import PenalisedSmoother, PenalisedTuner
+from gamkit.smoothers.basis.penalised import PenalisedBasis, PenalisedTuner
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.tuner import Tuner
@@ -20,7 +20,7 @@ _MOST_PIECES = 640
 
 
 @dataclass(frozen=True, kw_only=True)
-class CyclicSpline(PenalisedSmoother):
+class CyclicSpline(PenalisedBasis):
     """The periodic f that minimises Σ wᵢ(yᵢ − f(xᵢ))² + lam·∫f″² over one period.
 
     There is a knot at each distinct value, up to about 80; more for many rows, and up to 640

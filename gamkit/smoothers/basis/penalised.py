@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.errors import require_number
-from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.base import PenalisedSmoother
 from gamkit.smoothers.basis.fit import BasisOperator, SplineDesign
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.tuner import Tuner
@@ -22,16 +20,8 @@ _UNSEEN = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True)
-class PenalisedSmoother(NodeSmoother):
-    """A smoother whose smoothness is the multiplier `lam` of one penalty."""
-
-    lam: float | None = None
-
-    parameter: ClassVar[str] = "lam"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("lam", self.lam, at_least=0)
+class PenalisedBasis(PenalisedSmoother):
+    """A penalised smoother on B-splines that are laid out for it."""
 
     def pieces_needed(self, nodes: Nodes, usual: int) -> int:
         """Enough pieces that the penalty, not their number, sets the smoothness."""

@@ -12,7 +12,7 @@ from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.basis.bsplines import SplineSpace
 from gamkit.smoothers.basis.fit import SplineDesign
 from gamkit.smoothers.basis.knots import MOST_KNOTS, graded, resolving_breaks, within_cycle
-from gamkit.smoothers.basis.penalised import PenalisedSmoother, PenalisedTuner
+from gamkit.smoothers.basis.penalised import PenalisedBasis, PenalisedTuner
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.tuner import Tuner
 
@@ -22,7 +22,7 @@ _CROWDED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class PSpline(PenalisedSmoother):
+class PSpline(PenalisedBasis):
     """The spline Σ βⱼBⱼ that minimises Σ wᵢ(yᵢ − f(xᵢ))² + lam·Σ(βⱼ₊₁ − 2βⱼ + βⱼ₋₁)².
 
     The knots are evenly spaced, unless that would crowd five times its share of the rows into one

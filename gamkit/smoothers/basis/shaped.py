@@ -19,7 +19,7 @@ from gamkit.errors import GamError, unknown
 from gamkit.smoothers.basis.bsplines import SplineSpace
 from gamkit.smoothers.basis.fit import BasisOperator, SplineDesign
 from gamkit.smoothers.basis.knots import resolving_breaks, with_room_to_turn
-from gamkit.smoothers.basis.penalised import PenalisedSmoother, PenalisedTuner
+from gamkit.smoothers.basis.penalised import PenalisedBasis, PenalisedTuner
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator
@@ -32,7 +32,7 @@ _SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "conca
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShapedSpline(PenalisedSmoother):
+class ShapedSpline(PenalisedBasis):
     """The natural cubic spline of a given shape that minimises Σ wᵢ(yᵢ − f(xᵢ))² + lam·∫f″².
 
     Parameters
