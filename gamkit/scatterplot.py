@@ -212,31 +212,25 @@ class SmoothCurve:
         """
         require_number("alpha", alpha, above=0, at_most=1)
         self._check(derivative, which)
-        rows, domain = _scatter(self._used), self._estimate.domain
+        rows, predictors = _scatter(self._used), self._reader.predictors
         shown = rows[np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS_TO_DRAW]]
-        decoders = [predictor.decode for predictor in self._reader.predictors]
-        drawn = [decode(column) for decode, column in zip(decoders, shown.x, strict=True)]
+        drawn = [each.decode(column) for each, column in zip(predictors, shown.x, strict=True)]
         *names, label = self._reader.names
         is_linked = which == "linear" and not self.family.is_linear
         label = f"{self.family.link_name}({label})" if is_linked else label
         if len(names) > 1:
-            axes = np.linspace(domain.low[:2], domain.high[:2], 50).T
             held = [np.median(column) for column in rows.x[2:]]
-            label += "".join(f" at {names[2]} = {decoders[2](at)}" for at in np.round(held, 6))
-            mesh = stacked([each.ravel() for each in np.meshgrid(*axes, *held, indexing="ij")])
-            surface = self._values(mesh, 0, which).reshape(50, 50)
-            decoded = [decoders[k](axes[k]) for k in range(2)]
-            return draw_surface(
-                ax, [*names[:2], label], drawn if points else None, decoded, surface
+            label += "".join(
+                f" at {names[2]} = {predictors[2].decode(at)}" for at in np.round(held, 6)
             )
-        ends = (domain.low[0], domain.high[0])
-        x = np.linspace(*ends if domain.period is None else (rows.x[0].min(), rows.x[0].max()), 400)
-        x = np.union1d(x, np.quantile(shown.x[0], np.linspace(0, 1, 100)))
+            axes, surface = self._surface(held, which)
+            return draw_surface(ax, [*names[:2], label], drawn if points else None, axes, surface)
+        x = self._abscissae(rows.x[0], shown.x[0])
         return draw_curve(
             ax,
             [names[0], f"derivative {derivative} of {label}" if derivative else label],
             (drawn[0], shown.y) if points and not derivative and not is_linked else None,
-            decoders[0](x),
+            predictors[0].decode(x),
             self._values(x, derivative, which),
             None if alpha is None else self._band(x, derivative, which, alpha),
         )
@@ -310,6 +304,20 @@ class SmoothCurve:
             blocks = np.array_split(x, 1 + len(x) * self.nobs // 2**24)
             variance = np.concatenate([self._kernel(at, 1, which) ** 2 @ noise for at in blocks])
         return np.asarray(np.sqrt(self.scale * np.maximum(variance, 0)))
+
+    def _abscissae(self, x: Floats, shown: Floats) -> Floats:
+        """Where to draw a curve: evenly, and more densely where the `shown` rows crowd."""
+        domain = self._estimate.domain
+        ends = (domain.low[0], domain.high[0]) if domain.period is None else (x.min(), x.max())
+        return np.union1d(np.linspace(*ends, 400), np.quantile(shown, np.linspace(0, 1, 100)))
+
+    def _surface(self, held: list[float], which: Scale) -> tuple[list[Any], Matrix]:
+        """The first two predictors' axes and the fit on their mesh, with any third one `held`."""
+        domain = self._estimate.domain
+        axes = np.linspace(domain.low[:2], domain.high[:2], 50).T
+        mesh = stacked([each.ravel() for each in np.meshgrid(*axes, *held, indexing="ij")])
+        decoded = [self._reader.predictors[k].decode(axes[k]) for k in range(2)]
+        return decoded, self._values(mesh, 0, which).reshape(50, 50)
 
     def _band(
         self, x: Floats, derivative: int, which: Scale, alpha: float

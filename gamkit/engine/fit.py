@@ -60,18 +60,7 @@ def fit_model(
             f"{robust}: robust=True needs the gaussian family, the identity link and all the rows "
             "in memory."
         )
-    periods = [spec.smoother.cycle for spec in specs]
-    layouts = lay_out(
-        [spec.smoother for spec in specs],
-        [spec.label for spec in specs],
-        data.map(
-            lambda rows: [wrapped(s.x, p) for s, p in zip(rows.smooths, periods, strict=True)]
-        ),
-        [spec.n_predictors for spec in specs],
-        n_rows,
-        controls.exact,
-    )
-    layouts = within_limits(specs, layouts)
+    layouts = _first_layouts(data, n_rows, specs, controls.exact)
 
     def run(data: Partitions[Rows], layouts: Sequence[Layout], last: _Start | None) -> Fit:
         problem = Problem(data, n_rows, parametric, specs, layouts, controls.select)
@@ -93,6 +82,23 @@ def fit_model(
             reweighted, variance_ratio = _downweighted(data, fit.predictor)
             fit = replace(run(reweighted, layouts, _Start.of(fit)), variance_ratio=variance_ratio)
     return fit
+
+
+def _first_layouts(
+    data: Partitions[Rows], n_rows: int, specs: Sequence[TermSpec], exact: bool
+) -> list[Layout]:
+    periods = [spec.smoother.cycle for spec in specs]
+    layouts = lay_out(
+        [spec.smoother for spec in specs],
+        [spec.label for spec in specs],
+        data.map(
+            lambda rows: [wrapped(s.x, p) for s, p in zip(rows.smooths, periods, strict=True)]
+        ),
+        [spec.n_predictors for spec in specs],
+        n_rows,
+        exact,
+    )
+    return within_limits(specs, layouts)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What the engine is given: arrays of complete rows, and a description of the terms."""
+"""What the engine is given: arrays of complete rows, and where the parametric columns stand."""
 
 from __future__ import annotations
 

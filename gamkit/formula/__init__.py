@@ -1,4 +1,4 @@
-"""Formulas and data frames: the only layer that knows either."""
+"""From a formula and a data frame to arrays: the only layer that knows patsy."""
 
 from gamkit.formula.binding import Environment, capture_environment
 from gamkit.formula.learning import learn

@@ -1,4 +1,4 @@
-"""Write a `ModelSpec` as plain data. docs/formulas.md describes the format; `loading` reads it."""
+"""Write a `ModelSpec` as plain data. docs/saving.md describes the format; `loading` reads it."""
 
 from __future__ import annotations
 

@@ -52,9 +52,8 @@ class Window(NamedTuple):
         values[0] = series[0, 1] = 1.0
         place = self.centres, self.sites, self.first, self.end
         _solve(*place, weights, parents, axes, axis, values, series, self.kernel, influence)
-        return self.kernel * math.factorial(
-            derivative
-        ) if derivative > 1 else self.kernel, influence
+        shares = self.kernel * math.factorial(derivative) if derivative > 1 else self.kernel
+        return shares, influence
 
 
 @cache
