@@ -13,6 +13,7 @@ from gamkit.engine.anderson import Anderson
 from gamkit.engine.confounding import set_floors, withhold_covariates
 from gamkit.engine.coupling import Coupling
 from gamkit.engine.linear import LinearPart
+from gamkit.engine.nesting import Nesting
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Linearisation, Residuals
 from gamkit.engine.terms import TuningScales, sweep_order
@@ -67,6 +68,7 @@ class Backfitter:
         self.least_scale = 0.0
         """A floor under the scale, without which an exact fit would never seem converged."""
         self.scale, self.tuning_scales = 1.0, TuningScales(1.0, 1.0)
+        self._nesting = Nesting(problem)
         set_floors(problem)
 
     @property
@@ -151,6 +153,8 @@ class Backfitter:
         self._df_beyond_trends = 0.0
         for position in self.active:
             term, block = problem.terms[position], problem.first_smooth + position
+            if self.sweeps:
+                self._nesting.prepare(position, residuals, coefficients)
             values = coefficients[problem.slices[block]]
             with blaming(term.spec.label):
                 change = term.change(values, residuals.scores([block])[0], scale)

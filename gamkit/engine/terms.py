@@ -88,6 +88,8 @@ class Component:
         """Curves that belong to the parametric terms, which the smoother is not shown."""
         self.least_df = 0.0
         """A floor under the df that are chosen from the data."""
+        self.added_variance: Floats | None = None
+        """What other random intercepts leave uncertain in each node's mean; see `nesting`."""
         self._is_current = False
 
     @property
@@ -116,13 +118,30 @@ class Component:
     def chosen(self, scales: TuningScales, leeway: float = 0.0) -> Operator:
         """The operator that suits `response`; see `Tuner.choose`."""
         scale = scales.likelihood if self.smoother.is_penalised else scales.prediction
+        if self.added_variance is not None:
+            return self._chosen_among_others(scale, leeway)
         operator = self.tuner.choose(self.response, scale, leeway)
         if self.least_df and operator.df < self.least_df:
             operator = self._floor = self._floor or self.tuner.for_df(self.least_df)
         return operator
 
+    @property
+    def evidence(self) -> Floats:
+        """The weight of each node's mean, once other random intercepts are allowed for."""
+        weights, added = self.tuner.weights, self.added_variance
+        return weights if added is None else weights / (1 + weights * added)
+
+    def _chosen_among_others(self, scale: float, leeway: float) -> Operator:
+        # The others have taken part of the residuals, in the measure that they lower the weights.
+        response = self.response + self._scores * self.added_variance
+        judged = self.smoother.tuner(self.nodes, self.evidence).choose(response, scale, leeway)
+        operator = self.tuner.at(judged.smoothness)
+        operator.df = judged.df
+        return operator
+
     def updated(self, values: Floats, scores: Floats, scale: TuningScales | None) -> Floats:
         """Smooth values + scores/weights, first choosing the smoothness if `scale` is given."""
+        self._scores = scores
         partial = values + scores * self._per_weight
         partial = partial - self.trend.fitted(partial)
         self.response = self.without_withheld(partial)

@@ -155,7 +155,8 @@ class _RandomTerm(_SmoothTerm):
     def tests(self, system: JointSystem, scale: float, df_scale: float) -> TermTests:
         block, scores = self.block, system.scores[self.block]
         adjusted = None if block in system.absorbed else system.adjusted(block, system.model[block])
-        return random_intercept_tests(scores, self.values, self._weights, adjusted, scale, df_scale)
+        weights = self.term.components[0].evidence if adjusted is None else self._weights
+        return random_intercept_tests(scores, self.values, weights, adjusted, scale, df_scale)
 
 
 class _AbsentTerm(_SmoothTerm):
