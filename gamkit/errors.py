@@ -112,9 +112,10 @@ def require_number(
     at_least: float = -math.inf,
     at_most: float = math.inf,
     whole: bool = False,
+    required: bool = False,
 ) -> None:
-    """Refuse an option that is given but is not a finite number in range."""
-    if value is None:
+    """Refuse an option that is not a finite number in range. `None` passes unless `required`."""
+    if value is None and not required:
         return
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     in_range = is_number and above < value < math.inf and at_least <= value <= at_most

@@ -104,10 +104,8 @@ def gam(
 def _check_options(select: Any, exact: Any, tol: Any, max_iter: Any, n_jobs: Any) -> None:
     require_flag("select", select)
     require_flag("exact", exact)
-    if tol is None or max_iter is None:
-        raise GamError("tol and max_iter must be numbers, not None. Leave them out for defaults.")
-    require_number("tol", tol, above=0)
-    require_number("max_iter", max_iter, at_least=1, whole=True)
+    require_number("tol", tol, above=0, required=True)
+    require_number("max_iter", max_iter, at_least=1, whole=True, required=True)
     if not (isinstance(n_jobs, numbers.Real) and n_jobs == -1):
         require_number("n_jobs, unless it is -1 for all cores,", n_jobs, at_least=1, whole=True)
 

@@ -282,7 +282,7 @@ class GAMResults(Estimates):
         from gamkit.report.diagnostics import draw_diagnostics
         from gamkit.report.drawing import panel_axes
 
-        require_number("seed", seed, at_least=0, whole=True)
+        require_number("seed", seed, at_least=0, whole=True, required=True)
         rows, axes = self._design(None).rows, panel_axes(4, ax, figsize)
         return draw_diagnostics(axes, self._model, rows, self._eta, self.scale, int(seed))
 

@@ -257,9 +257,7 @@ class SmoothCurve:
         return values[0] if self._reader.is_one_point(x) else values
 
     def _check(self, derivative: int, which: Scale) -> None:
-        if derivative is None:
-            raise GamError("derivative must be a whole number, not None.")
-        require_number("derivative", derivative, at_least=0, at_most=3, whole=True)
+        require_number("derivative", derivative, at_least=0, at_most=3, whole=True, required=True)
         require_choice("which", which, ("mean", "linear"))
         if derivative and len(self._reader.predictors) > 1:
             raise GamError("Derivatives are for smooths of one predictor.")

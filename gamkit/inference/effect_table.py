@@ -32,7 +32,7 @@ def effect_table(
     simultaneous: bool = False,
 ) -> pd.DataFrame:
     """See `GAMResults.partial_effect`. `df` is that of the t distribution."""
-    require_number("derivative", derivative, at_least=0, at_most=3, whole=True)
+    require_number("derivative", derivative, at_least=0, at_most=3, whole=True, required=True)
     multiple = critical_value(alpha, df)
     with blaming(effect.label):
         points = effect.grid() if at is None else _points(effect, at)

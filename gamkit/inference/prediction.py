@@ -31,7 +31,7 @@ POLICIES = ("linear", "constant", "nan", "raise")
 
 def critical_value(alpha: float, df: float) -> float:
     """The multiple of a standard error that gives a two-sided interval of level 1 − alpha."""
-    require_number("alpha", alpha, above=0, at_most=0.9999)
+    require_number("alpha", alpha, above=0, at_most=0.9999, required=True)
     return -float(ndtri(alpha / 2) if math.isinf(df) else stdtrit(df, alpha / 2))
 
 

@@ -55,7 +55,7 @@ def panel_axes(
     if np.shape(figsize) != (2,):
         raise GamError(f"figsize must be a width and a height in inches, not {figsize!r}.")
     for inches in figsize:
-        require_number("figsize", inches, above=0)
+        require_number("figsize", inches, above=0, required=True)
     layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.08)
     figure = plt.figure(figsize=figsize, layout=layout, FigureClass=ShownOnce)
     axes = [figure.add_subplot(down, across, k + 1) for k in range(count)]

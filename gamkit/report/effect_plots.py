@@ -37,7 +37,9 @@ def tabulate(
     model: FittedModel, effects: Sequence[Effect], rows: Rows | None, terms: Any, request: Request
 ) -> list[Panel]:
     """The panels of the named terms, or of all that can be drawn."""
-    require_number("derivative", request.derivative, at_least=0, at_most=3, whole=True)
+    require_number(
+        "derivative", request.derivative, at_least=0, at_most=3, whole=True, required=True
+    )
     views = _views(effects, terms, request.derivative)
     if request.residuals and (request.derivative or not any(map(takes_residuals, views))):
         raise GamError(

@@ -48,7 +48,7 @@ class PSpline(PenalisedBasis):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_number("n_knots", self.n_knots, at_least=1, at_most=MOST_KNOTS, whole=True)
-        require_number("degree", self.degree, at_least=0, at_most=3, whole=True)
+        require_number("degree", self.degree, at_least=0, at_most=3, whole=True, required=True)
         require_number("period", self.period, above=0)
 
     def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:

@@ -81,7 +81,7 @@ class BSpline(_RegressionSpline):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_number("degree", self.degree, at_least=0, at_most=3, whole=True)
+        require_number("degree", self.degree, at_least=0, at_most=3, whole=True, required=True)
 
     def space(self, breaks: Floats) -> SplineSpace:
         return SplineSpace.clamped(breaks, int(self.degree))
@@ -128,7 +128,7 @@ def _positions(knots: Any) -> tuple[float, ...]:
     given = list(knots)
     require_number("The number of knots", len(given), at_most=MOST_KNOTS)
     for knot in given:
-        require_number("Each knot", "None" if knot is None else knot)
+        require_number("Each knot", knot, required=True)
         if given.count(knot) > 1:
             raise GamError(f"The knot {knot:g} is given twice. Please give each once.")
     return tuple(sorted(map(float, given)))

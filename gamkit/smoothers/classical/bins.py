@@ -66,7 +66,7 @@ def _checked_cuts(cuts: Any) -> tuple[float, ...]:
     values = np.atleast_1d(np.asarray(cuts, object))
     for value in values:
         if not isinstance(value, float) or not np.isinf(value):
-            require_number("Each cut", "None" if value is None else value)
+            require_number("Each cut", value, required=True)
     return tuple(sorted({float(value) for value in values if np.isfinite(float(value))}))
 
 

@@ -56,7 +56,7 @@ class LocalSmoother(NodeSmoother):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_number("degree", self.degree, at_least=0, at_most=3, whole=True)
+        require_number("degree", self.degree, at_least=0, at_most=3, whole=True, required=True)
         require_number("period", self.period, above=0)
         require_flag("normalize", self.normalize)
         if self.criterion is not None and self.criterion not in _CRITERIA:
