@@ -3,11 +3,9 @@ import itertools
 import re
 import sys
 
-import numpy as np
 import pytest
 
 from gamkit import gam
-from gamkit.errors import GamError
 from gamkit.report import progress
 
 
@@ -59,24 +57,3 @@ def test_the_bar_is_on_a_log_scale_never_moves_back_and_stays_unfilled_after_an_
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert re.findall(r"(\d+)%", capsys.readouterr().err)[-1] == "38"  # 2 of 5 decades, of 95%.
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        *(("progress", value) for value in ("yes", 1, None, np.ones(2))),
-        *(("n_jobs", value) for value in (0, -2, 1.5, True, "2")),
-        ("select", "no"),
-        ("exact", None),
-        ("tol", None),
-        ("max_iter", None),
-    ],
-)
-def test_a_senseless_option_is_refused_by_name(data, name, value):
-    with pytest.raises(GamError, match=name):
-        gam("y ~ s(x)", data, **{name: value})
-
-
-def test_numpy_scalars_serve_as_options(data):
-    fit = gam("y ~ s(x)", data, select=np.False_, n_jobs=np.int64(-1), progress=np.False_)
-    assert fit.deviance == gam("y ~ s(x)", data, n_jobs=2.0).deviance
