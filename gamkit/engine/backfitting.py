@@ -23,6 +23,7 @@ _SWEEPS_THAT_TUNE = 60
 """Choices of smoothness that still move after this many sweeps are taken as they stand."""
 _WORK_WORTH_COUPLING = 200_000
 """From this many rows times terms, a sweep costs more than setting up the correction does."""
+_MOST_DOUBTFUL_LEVELS = 40
 _LONGEST_JUMP = 100
 """In steps."""
 _PATIENCE = 10
@@ -70,6 +71,8 @@ class Backfitter:
         self.scale, self.tuning_scales = 1.0, TuningScales(1.0, 1.0)
         self._nesting = Nesting(problem)
         set_floors(problem)
+        for grouping in self._nesting.groupings.values():
+            grouping.bound_df()
 
     @property
     def df(self) -> float:
@@ -78,7 +81,8 @@ class Backfitter:
     @property
     def active(self) -> list[int]:
         """The terms to sweep, in order: all but those that repeat another."""
-        return [k for k in sweep_order(self.problem.terms) if k not in self.linear.duplicates]
+        kept = [k for k in sweep_order(self.problem.terms) if k not in self.linear.duplicates]
+        return sorted(kept, key=lambda k: k not in self._nesting.groupings)
 
     def distance(self, change: Floats) -> float:
         """The largest change in any block, as a bound on its change in standard errors."""
@@ -153,8 +157,7 @@ class Backfitter:
         self._df_beyond_trends = 0.0
         for position in self.active:
             term, block = problem.terms[position], problem.first_smooth + position
-            if self.sweeps:
-                self._nesting.prepare(position, residuals, coefficients)
+            self._nesting.prepare(position, residuals, coefficients)
             values = coefficients[problem.slices[block]]
             with blaming(term.spec.label):
                 change = term.change(values, residuals.scores([block])[0], scale)
@@ -179,7 +182,8 @@ class Backfitter:
         moves = np.array([np.linalg.norm(weighted[at]) for at in problem.smooth_slices])
         moving = set(np.flatnonzero(moves > 0.2 * moves.max(initial=0)).tolist())
         moving &= set(self.active)
-        withheld = [withhold_covariates(problem, residuals, k) for k in sorted(moving)]
+        over_rows = sorted(moving - self._nesting.groupings.keys())
+        withheld = [withhold_covariates(problem, residuals, k) for k in over_rows]
         if any(withheld) or moving - self._slow:
             self._slow |= moving
             self._coupling = None
@@ -213,12 +217,19 @@ class Backfitter:
         squares = max(working.pearson - explained, 0.0)
         residual_df = max(self.problem.n_rows - self.df, 0.5)
         estimate = max(squares / residual_df, self.least_scale)
-        wary_df = max(residual_df - 0.4 * self._df_beyond_trends, residual_df / 10)
+        wary_df = max(residual_df - 0.4 * self._doubtful_df(), residual_df / 10)
         wary = estimate * residual_df / wary_df
         if self._known_scale:
             self.scale, self.tuning_scales = 1.0, TuningScales(1.0, max(wary, 1.0))
         else:
             self.scale, self.tuning_scales = estimate, TuningScales(wary, wary)
+
+    def _doubtful_df(self) -> float:
+        """The df that may be overfit. Many intercepts share one variance, and fix it closely."""
+        parts = (term.components[0] for term in self.problem.terms)
+        random = [part for part in parts if not part.smoother.centred and part.is_fitted]
+        sure = sum(max(part.df_beyond_trend - _MOST_DOUBTFUL_LEVELS, 0.0) for part in random)
+        return self._df_beyond_trends - sure
 
     def _require_enough_rows(self) -> None:
         asked = self.linear.rank + sum(

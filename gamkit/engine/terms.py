@@ -88,13 +88,18 @@ class Component:
         """Curves that belong to the parametric terms, which the smoother is not shown."""
         self.least_df = 0.0
         """A floor under the df that are chosen from the data."""
+        self.most_df = np.inf
         self.added_variance: Floats | None = None
-        """What other random intercepts leave uncertain in each node's mean; see `nesting`."""
+        """What other terms leave uncertain in each node's mean; see `nesting`."""
         self._is_current = False
 
     @property
     def may_have_floor(self) -> bool:
         return self.smoother.automatic and self.smoother.centred and not self.shrinks
+
+    @property
+    def is_fitted(self) -> bool:
+        return hasattr(self, "operator")
 
     @property
     def is_linear(self) -> bool:
@@ -123,11 +128,11 @@ class Component:
         operator = self.tuner.choose(self.response, scale, leeway)
         if self.least_df and operator.df < self.least_df:
             operator = self._floor = self._floor or self.tuner.for_df(self.least_df)
-        return operator
+        return self.tuner.for_df(self.most_df) if operator.df > self.most_df else operator
 
     @property
     def evidence(self) -> Floats:
-        """The weight of each node's mean, once other random intercepts are allowed for."""
+        """The weight of each node's mean, once `added_variance` is allowed for."""
         weights, added = self.tuner.weights, self.added_variance
         return weights if added is None else weights / (1 + weights * added)
 
