@@ -16,6 +16,8 @@ from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.trends import TrendFit
 
 _LARGE_SHARE = 0.3
+_MEDIAN_SQUARE = 0.455
+"""Of a standard normal: it turns the median wave into the level of a flat spectrum."""
 _MOST_WAVES = 48
 _SHARE_LOST = 0.1
 """What the smoother may miss of a covariate's curve, as a share of the rest of its variance."""
@@ -73,6 +75,9 @@ def _floor(part: Component, weights: Floats, totals: Matrix, squares: Matrix) ->
     spectra, correlations, _ = np.linalg.svd(loadings[2:] @ mixing, full_matrices=False)
     by_chance = (np.sqrt(count) + np.sqrt(mixing.shape[1])) ** 2 / n_rows
     if correlations[0] ** 2 < _LARGE_SHARE + by_chance:
+        return 0.0
+    # A covariate with one value for each year or site is a function of x, but it is no curve.
+    if count * np.median(spectra[:, 0] ** 2) > _LARGE_SHARE * _MEDIAN_SQUARE:
         return 0.0
     # Only the main waves count, or a step in x would ask for interpolation.
     main = 2 * np.searchsorted(np.cumsum(spectra[:, 0] ** 2), 0.5) + 6

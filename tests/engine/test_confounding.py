@@ -39,3 +39,13 @@ def test_a_covariate_that_loess_could_reproduce_keeps_a_finite_coefficient():
 
 def test_overdispersed_counts_do_not_drive_loess_to_interpolation():
     assert gam("overdispersed ~ lo(x)", additive_frame(300), "poisson").edf.iloc[0] < 15
+
+
+def test_a_covariate_with_an_erratic_value_for_each_year_sets_no_floor():
+    rng = np.random.default_rng(0)
+    year = np.repeat(np.arange(30), 20)
+    frames = (
+        {"year": year, "rate": rng.normal(size=30)[year], "y": rng.normal(size=600)}
+        for _ in range(10)
+    )
+    assert np.median([gam("y ~ rate + s(year)", data).edf.iloc[0] for data in frames]) < 2
