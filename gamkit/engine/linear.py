@@ -140,10 +140,8 @@ class LinearPart:
         sizes = np.diag(gram).copy()
         # Conditioned columns have a mean square near 1, unless rounding is all that is left.
         sizes[dense] *= sizes[dense] > 1e-22 * sizes[dense].max(initial=0)
-        order = np.argsort(rank, kind="stable")
-        order = order[sizes[order] > 0]
-        self.kept = np.zeros(len(gram), bool)
-        self.kept[order] = _Cholesky(gram[np.ix_(order, order)]).pivots > _ALIASED
+        rank[self._repeated_lines(gram, rank, sizes > 0)] = 4
+        self.kept = _independent(gram, rank, sizes > 0)
         self.dense_directions = np.eye(dense.stop)
         """Spans the conditioned coefficients that give every aliased numeric column a 0."""
         if not self.kept[dense].all():
@@ -151,6 +149,24 @@ class LinearPart:
         self._others = dense.stop + np.flatnonzero(self.kept[dense.stop :])
         self.duplicates = self._duplicate_smooths(gram)
         """The smooth terms whose predictor an earlier smooth has already taken."""
+
+    def _repeated_lines(self, gram: Matrix, rank: Indices, usable: Mask) -> Mask:
+        """The lines that a `by` smooth shares with another term.
+
+        Each level's line is centred on its own rows, so their sum is x only up to the level means.
+        One of the lines must then give way, or a level mean would be taken for the duplicate.
+        """
+        by_level, means = np.zeros((2, len(gram)), bool)
+        for position, term in enumerate(self._problem.terms):
+            if term.spec.n_curves > 1 and term.spec.n_predictors == 1:
+                columns = self._trend_columns(position)
+                means[columns][: term.spec.n_curves] = True
+                by_level[columns][term.spec.n_curves :] = True
+        if not by_level.any():
+            return by_level
+        order = np.where(means, 1.3, np.where(by_level, 1.6, rank))
+        apart = _independent(gram, order, usable & ~by_level) | by_level
+        return np.asarray(apart & ~_independent(gram, order, usable))
 
     def _duplicate_smooths(self, gram: Matrix) -> dict[int, int]:
         lines = {
@@ -183,6 +199,15 @@ class LinearPart:
         terms = zip(self._problem.terms, self.columns[self._problem.first_smooth :], strict=True)
         trends = [term.trends @ values[columns] for term, columns in terms]
         return np.concatenate([values[: self._n_parametric], *trends])
+
+
+def _independent(gram: Matrix, rank: Floats | Indices, usable: Mask) -> Mask:
+    """The usable columns that those before them, in order of `rank`, do not already span."""
+    order = np.argsort(rank, kind="stable")
+    order = order[usable[order]]
+    kept = np.zeros(len(gram), bool)
+    kept[order] = _Cholesky(gram[np.ix_(order, order)]).pivots > _ALIASED
+    return kept
 
 
 class _Cholesky:

@@ -66,3 +66,15 @@ def test_a_surface_beside_a_curve_in_its_own_predictor_stays_identifiable():
         fit.partial_effect("s(x)").se.median()
         < 2 * gam("y ~ s(x)", DATA).partial_effect("x").se.median()
     )
+
+
+def test_a_common_curve_beside_curves_by_level_takes_no_level_mean():
+    data = DATA.assign(y=DATA.y + (DATA.g == "c"))
+    both, alone = gam("y ~ g + s(x) + s(x, by=g)", data), gam("y ~ g + s(x, by=g)", data)
+    assert (np.abs(both.params - alone.params) < 2 * alone.bse).all()
+    assert gam("y ~ s(x) + s(x, by=g)", data).partial_effect("s(x)")["se"].max() < 0.5
+
+
+def test_a_line_that_curves_by_level_hold_is_the_duplicate_that_is_named():
+    with pytest.warns(AliasingWarning, match=r"same: x\.$"):
+        gam("y ~ g + x + s(x, by=g)", DATA)
