@@ -16,7 +16,7 @@ from gamkit.engine.linear import LinearPart
 from gamkit.engine.nesting import Nesting
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Linearisation, Residuals
-from gamkit.engine.terms import TuningScales, sweep_order
+from gamkit.engine.terms import TuningScales, instability, sweep_order
 from gamkit.errors import DataError, GamError, blaming
 
 _SWEEPS_THAT_TUNE = 60
@@ -89,6 +89,7 @@ class Backfitter:
         squares = np.add.reduceat((change * self._root_weights) ** 2, self._starts)
         return math.sqrt(squares.max(initial=0) / self.scale)
 
+    @np.errstate(over="ignore", invalid="ignore")  # Divergence is reported below.
     def solve(
         self, working: Linearisation, start: Floats, tol: float, share: float, max_sweeps: int
     ) -> Outcome:
@@ -109,7 +110,8 @@ class Backfitter:
             coefficients += change
             explained += gain
             if not math.isfinite(explained):
-                raise GamError("Backfitting diverged. Ask for smoother curves, or fewer of them.")
+                remedy = "Ask for smoother curves, or fewer of them."
+                raise GamError(f"Backfitting diverged. {instability(self.problem.terms) or remedy}")
             steps.append(self.distance(coefficients - before))
             if self._is_crawling(steps, tol):
                 self._attend_to_slow_terms(residuals, coefficients - before)

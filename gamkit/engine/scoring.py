@@ -14,6 +14,7 @@ from gamkit.engine.backfitting import Backfitter, Outcome, still_to_come
 from gamkit.engine.dispersion import improved_alpha
 from gamkit.engine.problem import Piece, Problem
 from gamkit.engine.residuals import Linearisation, linearise
+from gamkit.engine.terms import instability
 from gamkit.errors import DataError
 from gamkit.families import Family
 
@@ -44,6 +45,8 @@ class Iteration(NamedTuple):
     """In standard errors."""
     sweeps: int
     df: float
+    separated: int = 0
+    """1 if some coefficients were found to be heading for infinity."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ def local_scoring(
         drift = step if family.has_boundary and is_flat and _is_large(problem, step) else None
         if drift is not None or rule.is_met(history, remaining):
             converged = remaining < controls.tol or drift is not None
+            history = (*history[:-1], history[-1]._replace(separated=int(drift is not None)))
             return Solution(
                 backfitter, outcome.coefficients, family, history, remaining, converged, drift
             )
@@ -203,6 +207,8 @@ def _advance(
         improves = excess <= 1.6 * fraction * length + rounding or not is_anchored
         if math.isfinite(trial.deviance + trial.pearson) and (improves or family.is_linear):
             return coefficients, trial
+    if cause := instability(problem.terms):
+        raise DataError(f"The fit diverged. {cause}")
     raise _no_valid_means(family)
 
 

@@ -249,6 +249,15 @@ def _marginal(coordinate: Floats, counts: Floats) -> Histogram:
     return Histogram(values, np.bincount(position, counts), complete=False)
 
 
+def instability(terms: Sequence[Term]) -> str:
+    """The likely cause of a fit's running away and its remedy, if a term is prone to that."""
+    labels = [term.spec.label for term in terms if term.spec.smoother.needs_even_weights]
+    return ", ".join(labels) and (
+        f"{', '.join(labels)} can be unstable where rows are sparse, above all with boundary=. "
+        "Use kind='kernel', loess or a spline, or give a wider bandwidth."
+    )
+
+
 def sweep_order(terms: Sequence[Term]) -> list[int]:
     """By label, so that the order of a formula's terms cannot change its fit."""
     return sorted(range(len(terms)), key=lambda position: terms[position].spec.label)

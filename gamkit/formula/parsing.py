@@ -251,4 +251,6 @@ def _check_interaction(typed: list[str], functions: list[str]) -> None:
             plain = (t for t, f in zip(typed, functions, strict=True) if f not in SMOOTH_KINDS)
             other = next(plain, None)
             advice = f"{text[:-1]}, by={other})" if other else "s(x, z) for a surface"
+            if other and "by=" in text.replace(" ", ""):
+                advice = f"by= with a column that combines its present one with {other}"
             raise FormulaError(f"{label}: a smooth term cannot be multiplied. Write {advice}.")

@@ -36,8 +36,9 @@ def smoothing_bias(component: Component, directions: Directions, loadings: Matri
     difference = rough.apply(response) - chosen.apply(response)
     difference -= component.trend.fitted(difference)
     # Averaged in units of the local variance, so that a sparse tail does not spill into the bulk.
-    unit = np.abs(rough.influence) + 1e-300
-    squares = unit * chosen.apply(difference**2 / unit)
+    unit = np.abs(rough.influence)
+    in_units = np.divide(difference**2, unit, out=np.zeros(len(unit)), where=unit > 0)
+    squares = unit * chosen.apply(in_units)
     basis = np.hstack([component.trend.columns, directions.values])
     sampling = _variances(basis * directions.narrowing, loadings)
     excess = np.clip(

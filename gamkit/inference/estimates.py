@@ -36,7 +36,10 @@ class Estimates:
 
     @property
     def fit_history(self) -> dict[str, list[float]]:
-        """For each scoring step: its starting `deviance`, `change` in errors, `sweeps` and `df`."""
+        """For each scoring step: its starting `deviance`, `change` in errors, `sweeps` and `df`.
+
+        `separated` is 1 at the step that found perfect separation.
+        """
         return {name: list(values) for name, values in self._model.history.items()}
 
     # The parametric part

@@ -40,6 +40,16 @@ def check_joint_size(fit: Fit) -> None:
         )
 
 
+def out_of_memory(fit: Fit) -> LimitError:
+    """For a fit that is within the limits, but not within this process's memory."""
+    terms = [fit.problem.terms[position] for position in fit.solution.backfitter.active]
+    largest = max(terms, key=lambda term: term.size * _width(term), default=None)
+    return LimitError(
+        "There is not enough memory for standard errors and tests. Use fewer levels, knots or df"
+        f"{f', above all in {largest.spec.label}' if largest else ''}; {_STILL_WORKS}"
+    )
+
+
 def _width(term: Term) -> int:
     """About how many directions and test functions a term brings."""
     if not term.spec.smoother.centred:

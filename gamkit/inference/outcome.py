@@ -11,7 +11,7 @@ import numpy as np
 from gamkit.engine.fit import Fit
 from gamkit.engine.readout import aliased_columns, design_coefficients
 from gamkit.engine.scoring import Iteration
-from gamkit.engine.terms import Term
+from gamkit.engine.terms import Term, instability
 from gamkit.errors import AliasingWarning, ConvergenceWarning, SeparationWarning, warn
 from gamkit.formula import ModelSpec, SmoothTerm
 from gamkit.inference.fitted import FittedModel, TermSummary
@@ -66,19 +66,23 @@ def issue_warnings(fit: Fit, model: FittedModel) -> None:
         if (wanted := spec.smoother.df) is not None:
             reached = np.array([part.operator.linearised(part.response).df for part in parts])
             warn_if_out_of_reach(wanted, reached[np.abs(reached - wanted).argmax()], spec.label)
+    cause = instability(terms)
     if fit.solution.drift is not None:
         warn(
             "Perfect separation: some rows are predicted exactly, so the effect of "
             f"{_drifting(fit)} has no finite estimate, and its standard error means nothing. "
-            "Merge sparse levels, or drop or simplify the term.",
+            + (cause or "Merge sparse levels, or drop or simplify the term."),
             SeparationWarning,
         )
     elif not model.converged:
+        remedy = (
+            "Raise max_iter, fix the smoothness with df=, or remove one of any terms that "
+            "concurvity() shows to be alike."
+        )
         warn(
             f"The fit did not converge: after {len(fit.solution.history)} iteration(s) and "
             f"{fit.solution.backfitter.sweeps} sweep(s) it is still about "
-            f"{fit.solution.remaining:.2g} standard errors away. Raise max_iter, fix the "
-            "smoothness with df=, or remove one of any terms that concurvity() shows to be alike.",
+            f"{fit.solution.remaining:.2g} standard errors away. {cause or remedy}",
             ConvergenceWarning,
         )
 

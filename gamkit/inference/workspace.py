@@ -18,6 +18,7 @@ from gamkit.grid.partitions import Partitions
 from gamkit.grid.threads import threads
 from gamkit.inference.analysis import Analysis, analyse
 from gamkit.inference.fitted import Coverage, FittedModel, Goodness
+from gamkit.inference.limits import out_of_memory
 
 _MOST_MARKS = 300
 _SURFACE_CELLS = 60
@@ -92,7 +93,10 @@ class Workspace:
         # In an exact fit, effects the size of rounding errors must not seem significant.
         scale = max(self.goodness.scale, 1e-4 * self.fit.solution.backfitter.least_scale)
         with threads(self.n_jobs):
-            return analyse(self.fit, scale, self.model.df_scale)
+            try:
+                return analyse(self.fit, scale, self.model.df_scale)
+            except MemoryError:
+                raise out_of_memory(self.fit) from None
 
     @cached_property
     def coverage(self) -> Coverage:

@@ -167,6 +167,11 @@ def _nulls(term: SmoothTerm) -> tuple[str, str]:
 
 
 def _cautions(fit: Estimates, model: FittedModel) -> Iterator[str]:
+    if any(fit.fit_history.get("separated", ())):
+        yield (
+            "Perfect separation: some rows are predicted exactly, so some effect has no finite "
+            "estimate. Disregard any whose standard error is huge."
+        )
     if not fit.converged:
         steps = len(fit.fit_history["deviance"])
         yield (

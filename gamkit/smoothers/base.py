@@ -28,6 +28,8 @@ class NodeSmoother(ABC):
     most_predictors: ClassVar[int] = 1
     centred: ClassVar[bool] = True
     """Whether a model reports the term with mean zero over the rows."""
+    needs_even_weights: ClassVar[bool] = False
+    """Whether local scoring, whose weights can vanish in a sparse tail, may be unstable with it."""
 
     def __post_init__(self) -> None:
         require_number("df", self.df, at_least=0)

@@ -39,6 +39,7 @@ def test_options_may_use_the_callers_objects_and_the_data():
         ("y ~ x + x**2", r"I\(x\*\*2\)"),
         ("y ~ s(x):g", r"s\(x, by=g\)"),
         ("y ~ g*s(x)", r"s\(x, by=g\)"),
+        ("y ~ s(x, by=z):g", "combines its present one with g"),
         ("y ~ s(x):s(z)", r"s\(x, z\)"),
         ("y ~ offset(x):g", "offset cannot"),
         ("y ~ I(2 * s(x))", "inside another"),

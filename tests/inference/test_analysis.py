@@ -6,6 +6,7 @@ import pytest
 from scipy.linalg import block_diag
 
 from gamkit import gam
+from gamkit.errors import LimitError
 from tests.simulated import additive_frame, spline_penalty
 
 DATA = additive_frame(300).round({"x": 2, "z": 1})
@@ -76,3 +77,13 @@ def test_concurvity_is_high_only_where_other_terms_can_mimic_a_smooth():
     worst = gam("y ~ wave + s(x, df=6) + s(other, df=4)", data).concurvity().worst
     assert worst.iloc[0] > 0.95
     assert worst.iloc[1] < 0.15
+
+
+def test_running_out_of_memory_names_the_largest_term(monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("gamkit.inference.analysis.leading_directions", exhausted)
+    fit = gam("y ~ s(x, df=30) + s(z, df=2)", additive_frame(300))
+    with pytest.raises(LimitError, match=r"not enough memory.*s\(x, df=30\)"):
+        fit.summary()

@@ -102,3 +102,12 @@ def test_a_loaded_model_has_the_same_summary(nhefs_fit, tmp_path):
 def test_the_summary_does_not_import_matplotlib():
     script = "import sys, gamkit.report.summary; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_separation_is_noted_also_in_a_loaded_model(tmp_path):
+    data = {"g": list("aabb") * 10, "y": [0, 0, 0, 1] * 10}
+    with pytest.warns(gamkit.SeparationWarning):
+        fit = gam("y ~ g", data, "binomial")
+    fit.save(tmp_path / "model")
+    assert "Perfect separation" in str(gamkit.load(tmp_path / "model").summary())
+    assert "separation" not in str(gam("y ~ 1", data, "binomial").summary())

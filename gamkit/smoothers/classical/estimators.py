@@ -44,6 +44,7 @@ class _KernelEstimator(NodeSmoother):
 
     parameter: ClassVar[str] = "bandwidth"
     ratio: ClassVar[bool] = False
+    needs_even_weights: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import roots_legendre
 
 from gamkit import gam, smooth
-from gamkit.errors import GamError
+from gamkit.errors import GamError, GamWarning
 from gamkit.smoothers import GasserMuller, NadarayaWatson, PriestleyChao
 from gamkit.testing import check_smoother
 
@@ -292,3 +292,28 @@ def test_many_gaussian_windows_get_the_values_that_a_few_get(kind):
     x, at = np.append(random.random(500), [0, 1]), random.random(12_000)
     curve = smooth(x, np.sin(6 * x), kind, kernel="gaussian", bandwidth=0.05, order=4)
     assert np.abs(curve(at)[:500] - curve(at[:500])).max() < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("kind", "family"), [("nadaraya_watson", "poisson"), ("gasser_muller", "binomial")]
+)
+def test_a_fit_that_runs_away_in_a_sparse_tail_names_the_term_and_a_remedy(kind, family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    data = {
+        "x": x,
+        "binomial": rng.binomial(1, 1 / (1 + np.exp(-np.sin(2 * x) - x))),
+        "poisson": rng.poisson(np.exp(np.sin(2 * x))),
+    }
+    with pytest.raises((GamError, GamWarning), match=f"{kind}.*unstable.*loess"):
+        gam(f"{family} ~ s(x, kind='{kind}', boundary='kernel', df=6)", data, family)
+
+
+def test_priestley_chao_errors_follow_a_response_in_huge_units():
+    rng = np.random.default_rng(0)
+    x, noise = rng.uniform(size=150), rng.normal(size=150)
+    small, large = (
+        gam("y ~ s(x, kind='priestley_chao')", {"x": x, "y": unit * (np.sin(6 * x) + noise)})
+        for unit in (1, 1e9)
+    )
+    assert_allclose(large.partial_effect("x").se, 1e9 * small.partial_effect("x").se, rtol=1e-4)
