@@ -13,12 +13,14 @@ import pandas as pd
 from gamkit.arrays import Floats
 from gamkit.errors import GamError, require_choice, require_number
 from gamkit.formula import Design, new_weights
+from gamkit.formula.dask_frames import is_dask_frame
 from gamkit.grid.threads import threads
 from gamkit.inference import prediction, tables
 from gamkit.inference.effect_table import effect_table
 from gamkit.inference.effects import all_effects, find_effect
 from gamkit.inference.estimates import Estimates
 from gamkit.inference.fitted import Derived, FittedModel, Settled
+from gamkit.inference.lazy import LazyRows
 from gamkit.inference.prediction import PredictionResults
 
 if TYPE_CHECKING:
@@ -97,6 +99,13 @@ class GAMResults(Estimates):
             raise GamError("A model loaded from a file holds no training rows. Pass some data.")
         return self._training
 
+    def _lazy_rows(self, data: Any) -> LazyRows | None:
+        """For a Dask frame, its partitions, whose workers get the model without its rows."""
+        if not is_dask_frame(data):
+            return None
+        bare = GAMResults(self._model, Settled.of(self._derived), None, 1)
+        return LazyRows(data, self._model.spec.variables, lambda _: bare)
+
     # Effects
 
     def partial_effect(
@@ -152,13 +161,15 @@ class GAMResults(Estimates):
         Parameters
         ----------
         data : data frame or dict, optional
-            By default, the training data.
+            By default, the training data. For a Dask frame the result is lazy.
         which : {"mean", "linear", "terms"}
             The mean, the linear predictor, or a frame of its terms with the `Intercept`.
         extrapolate : {"linear", "constant", "nan", "raise"}
             What a smooth does beyond its training range; "linear" also warns.
         """
         require_choice("which", which, ("mean", "linear", "terms"))
+        if lazy := self._lazy_rows(data):
+            return lazy.predict(data is not None, which, extrapolate)
         design = self._design(data)
         if which == "terms":
             return prediction.term_contributions(self._model, design, extrapolate)
@@ -173,14 +184,17 @@ class GAMResults(Estimates):
         which: str = "mean",
         extrapolate: str = "linear",
         weights: Any = None,
-    ) -> PredictionResults:
+    ) -> Any:
         """Predictions with standard errors; call `summary_frame()` on the result for intervals.
 
         `weights` are the new rows' prior weights, which narrow the limits for an observation:
         one number, a column of `data`, an array, or a Series, which is matched by label. They
-        default to 1, or to the training rows' own. The rest is as in `predict`.
+        default to 1, or to the training rows' own. With a Dask frame they are one number or a
+        Dask Series. The rest is as in `predict`.
         """
         require_choice("which", which, ("mean", "linear"))
+        if lazy := self._lazy_rows(data):
+            return lazy.get_prediction(data is not None, which, extrapolate, weights)
         model, design = self._model, self._design(data)
         if weights is None:
             prior = design.expand(design.rows.prior_weights)

@@ -241,3 +241,11 @@ def test_a_short_fit_in_memory_imports_neither_dask_nor_tqdm():
         "sys.exit('dask' in sys.modules or 'tqdm' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_fit_made_in_memory_predicts_lazily_for_a_dask_frame():
+    data = additive_frame(300)
+    fit, frame = gam("y ~ s(x) + g", data), dd.from_pandas(data, npartitions=3)
+    assert_series_equal(fit.predict(frame).compute(), fit.predict(data))
+    lazy, eager = (fit.get_prediction(each).summary_frame() for each in (frame, data))
+    assert_frame_equal(lazy.compute(), eager)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from gamkit.formula.dask_frames import Shared, shared
 from gamkit.grid.partitions import Partitions, add
-from gamkit.partitioned.frames import Shared, shared
 
 T = TypeVar("T")
 R = TypeVar("R")

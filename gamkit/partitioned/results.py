@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import numbers
 from functools import cached_property
 from typing import Any
-
-import pandas as pd
 
 from gamkit.errors import GamError
 from gamkit.formula import Design
 from gamkit.inference.fitted import Derived, FittedModel
-from gamkit.inference.prediction import PredictionResults
-from gamkit.partitioned.frames import is_dask_frame, is_dask_series
-from gamkit.partitioned.lazy import LazyPrediction, LazyRows
+from gamkit.inference.lazy import LazyRows
 from gamkit.partitioned.source import Source
 from gamkit.results import GAMResults
 
@@ -38,42 +33,8 @@ class PartitionedResults(GAMResults):
     def __deepcopy__(self, memo: dict[int, Any]) -> PartitionedResults:
         return type(self)(self._model, self._derived, self._source)
 
-    def predict(self, data: Any = None, which: str = "mean", extrapolate: str = "linear") -> Any:
-        """As `GAMResults.predict`, but lazy for a Dask frame and for the training data."""
-        if not (data is None or is_dask_frame(data)):
-            return super().predict(data, which, extrapolate)
-        is_new = data is not None
-        return self._rows(data).apply(
-            lambda fit, frame: fit.predict(frame if is_new else None, which, extrapolate)
-        )
-
-    def get_prediction(
-        self,
-        data: Any = None,
-        which: str = "mean",
-        extrapolate: str = "linear",
-        weights: Any = None,
-    ) -> Any:
-        """As `GAMResults.get_prediction`, but lazy for a Dask frame and for the training data.
-
-        `weights` is then one number or a Dask Series.
-        """
-        if not (data is None or is_dask_frame(data)):
-            return super().get_prediction(data, which, extrapolate, weights)
-        rows, column, is_new = self._rows(data), None, data is not None
-        if is_dask_series(weights):
-            (rows, column), weights = rows.weighted(weights), None
-        elif not (weights is None or isinstance(weights, numbers.Real)):
-            raise GamError("With a Dask frame, weights must be one number or a Dask Series.")
-
-        def predict(fit: GAMResults, frame: pd.DataFrame) -> PredictionResults:
-            own = weights if column is None else frame[column]
-            return fit.get_prediction(frame if is_new else None, which, extrapolate, own)
-
-        return LazyPrediction(rows, predict)
-
     def _per_row(self, kind: str) -> Any:
-        return self._rows(None).apply(lambda fit, _: fit._per_row(kind))
+        return self._training_rows().apply(lambda fit, _: fit._per_row(kind))
 
     def _design(self, data: Any) -> Design:
         """Only the plots still ask for the training rows themselves."""
@@ -83,12 +44,11 @@ class PartitionedResults(GAMResults):
     def _sample(self) -> Design:
         return self._required_source().sample(_ROWS_TO_PLOT / self.nobs)
 
-    def _rows(self, data: Any) -> LazyRows:
+    def _lazy_rows(self, data: Any) -> LazyRows | None:
+        return self._training_rows() if data is None else super()._lazy_rows(data)
+
+    def _training_rows(self) -> LazyRows:
         model, derived = self._model, self._derived
-        if data is not None:
-            return LazyRows(
-                data, model.spec.variables, lambda _: GAMResults(model, derived, None, 1)
-            )
         source = self._required_source()
         return LazyRows(
             source.frame,

@@ -8,7 +8,7 @@ from typing import Any
 
 from gamkit.errors import DataError
 from gamkit.formula import Design, ModelSpec, learn_partitioned
-from gamkit.partitioned.frames import is_dask_series, narrowed, with_weights
+from gamkit.formula.dask_frames import is_dask_series, narrowed, with_weights
 from gamkit.partitioned.partitions import OnDask
 
 

@@ -1,0 +1,89 @@
+"""Per-row values as Dask collections, aligned with the frame that they come from."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gamkit.errors import GamError
+from gamkit.formula.dask_frames import Shared, is_dask_series, narrowed, shared, with_weights
+from gamkit.inference.prediction import PredictionResults
+
+
+@dataclass(frozen=True)
+class LazyRows:
+    frame: Any
+    columns: Collection[str]
+    """Those that are read."""
+    results: Callable[[pd.DataFrame], Any]
+    """In-memory results that can answer for one partition."""
+
+    def predict(self, is_new: bool, which: str, extrapolate: str) -> Any:
+        """Rows that are not new are those that each partition's results were given."""
+        return self.apply(
+            lambda fit, frame: fit.predict(frame if is_new else None, which, extrapolate)
+        )
+
+    def get_prediction(
+        self, is_new: bool, which: str, extrapolate: str, weights: Any
+    ) -> LazyPrediction:
+        rows, column = self, None
+        if is_dask_series(weights):
+            (rows, column), weights = self._weighted(weights), None
+        elif not (weights is None or isinstance(weights, numbers.Real)):
+            raise GamError("With a Dask frame, weights must be one number or a Dask Series.")
+
+        def predict(fit: Any, frame: pd.DataFrame) -> Any:
+            own = weights if column is None else frame[column]
+            return fit.get_prediction(frame if is_new else None, which, extrapolate, own)
+
+        return LazyPrediction(rows, predict)
+
+    def _weighted(self, weights: Any) -> tuple[LazyRows, str]:
+        """These rows with a Dask Series as one more column, and that column's name."""
+        frame, name = with_weights(self.frame, weights)
+        return LazyRows(frame, {*self.columns, name}, self.results), name
+
+    def apply(self, question: Callable[[Any, pd.DataFrame], Any]) -> Any:
+        """Ask of each partition. A trial on no rows finds the shape, and any mistake, at once."""
+        results = self.results
+
+        def answer(partition: pd.DataFrame) -> Any:
+            return question(results(partition), partition)
+
+        meta = answer(self.frame._meta)
+        return narrowed(self.frame, self.columns).map_partitions(_call, shared(answer), meta=meta)
+
+
+def _call(partition: pd.DataFrame, function: Shared) -> Any:
+    return function.value(partition)
+
+
+class LazyPrediction:
+    """`PredictionResults` whose values are Dask collections."""
+
+    def __init__(
+        self, rows: LazyRows, predict: Callable[[Any, pd.DataFrame], PredictionResults]
+    ) -> None:
+        self._rows, self._predict = rows, predict
+        self.predicted_mean = self._read(lambda each: pd.Series(each.predicted_mean, each.index))
+        self.se_mean = self._read(lambda each: pd.Series(each.se_mean, each.index))
+
+    def __repr__(self) -> str:
+        return "<Lazy predictions for a Dask frame; see summary_frame()>"
+
+    def conf_int(self, alpha: float = 0.05, *, obs: bool = False) -> Any:
+        """Limits for the mean or a new observation, in columns 0 and 1."""
+        return self._read(lambda each: pd.DataFrame(each.conf_int(alpha, obs=obs), each.index))
+
+    def summary_frame(self, alpha: float = 0.05) -> Any:
+        """The mean, its standard error and limits, and limits for a new observation if defined."""
+        return self._read(lambda each: each.summary_frame(alpha))
+
+    def _read(self, reader: Callable[[PredictionResults], Any]) -> Any:
+        predict = self._predict
+        return self._rows.apply(lambda fit, partition: reader(predict(fit, partition)))
