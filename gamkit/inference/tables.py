@@ -47,7 +47,10 @@ def smooth_table(model: FittedModel, analysis: Analysis) -> pd.DataFrame:
         for term, tests in zip(model.smooths, analysis.tests, strict=True)
     ]
     columns = ["kind", "edf", "parameter", "smoothness", "automatic", "pvalue", "pvalue_nonlinear"]
-    return pd.DataFrame(records, index=_labels(model), columns=columns)
+    table = pd.DataFrame(records, index=_labels(model), columns=columns)
+    return table.astype(
+        {"edf": float, "automatic": bool, "pvalue": float, "pvalue_nonlinear": float}
+    )
 
 
 def concurvity_table(model: FittedModel, analysis: Analysis) -> pd.DataFrame:
