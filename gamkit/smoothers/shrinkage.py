@@ -14,6 +14,9 @@ from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.trends import TrendFit
 from gamkit.smoothers.tuner import Tuner
 
+_WARINESS = 1.25
+"""A factor on the scale, so that a bend needs more evidence when terms are being selected."""
+
 
 @dataclass(frozen=True)
 class _Smoothness:
@@ -26,8 +29,9 @@ class _Smoothness:
 class ShrinkingTuner(Tuner):
     """Gives the line a variance of its own, as Marra and Wood's (2011) second penalty does.
 
-    Its REML estimate keeps the share max(0, 1 − d/χ²) of the least-squares line, where χ² is
-    that line's sum of squares in units of the scale, on d degrees of freedom.
+    The share max(0, 1 − 2d/χ²) of the least-squares line is kept, where χ² is that line's sum of
+    squares in units of the scale, on d degrees of freedom. REML would have d where this has AIC's
+    2d, and would keep a third of the lines that are only noise.
     """
 
     def __init__(self, inner: Tuner) -> None:
@@ -43,9 +47,10 @@ class ShrinkingTuner(Tuner):
 
     def choose(self, response: Floats, scale: float, leeway: float = 0.0) -> Operator:
         chi_squared = self.weights @ _tilt(self._lines, self.weights, response) ** 2 / scale
-        size = self.nodes.n_predictors
-        kept = 1 - size / max(chi_squared + leeway, size)
-        return Shrunken(self._inner.choose(response, scale, leeway), self._lines, kept)
+        cost = 2 * self.nodes.n_predictors
+        kept = 1 - cost / max(chi_squared + 2 * leeway, cost)
+        curve = self._inner.choose(response, _WARINESS * scale, leeway)
+        return Shrunken(curve, self._lines, kept)
 
 
 class Shrunken(Operator):
