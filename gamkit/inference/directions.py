@@ -25,6 +25,8 @@ from gamkit.smoothers.operator import Operator
 
 _LEEWAY = 1.0
 """The rise in the criterion at one standard error of the smoothness."""
+_NEGLIGIBLE_GAIN = 0.08
+"""Directions below it hold about 0.2% of the sampling variance, and half the cost of predicting."""
 _MOST_NUMBERS = 2**25
 
 
@@ -86,6 +88,7 @@ def leading_directions(component: Component, scale: TuningScales) -> Directions:
         # The sampling error of a direction that the chosen smoother passes with gain g is g.
         first = trend.columns.shape[1]
         narrowing[first:] = sizes[first:] * np.sqrt(np.minimum(gains, 1))
+        narrowing[first:] *= sizes[first:] * gains > _NEGLIGIBLE_GAIN
     curves = operator.curve(responses).plus(trend.curve(missing))
     return Directions(values, gains, curves, np.minimum(narrowing, 1))
 

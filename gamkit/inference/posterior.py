@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,15 @@ class CurveUncertainty:
     """Factors on the rows of `loadings`, which a band for the whole curve goes without."""
     bias: TermFunction | None = None
 
+    @cached_property
+    def pointwise(self) -> tuple[Matrix, ...]:
+        """For each level, the narrowed loadings that are not zero."""
+        levels = zip(self.narrowing, self.loadings, strict=True)
+        return tuple((factors[:, None] * own)[factors > 0] for factors, own in levels)
+
+    def rotated(self, rotation: Matrix) -> CurveUncertainty:
+        return replace(self, loadings=tuple(own @ rotation for own in self.loadings))
+
     def at(
         self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False, wide: bool = False
     ) -> Errors:
@@ -47,8 +57,10 @@ class CurveUncertainty:
 
         def of_level(level: int, x: Floats) -> tuple[Matrix, Matrix]:
             values = [each.of_level(level, x, derivative, hold=hold) for each in functions]
-            factors = 1.0 if wide else self.narrowing[level][:, None]
-            return np.column_stack(values), factors * self.loadings[level]
+            if wide:
+                return np.column_stack(values), self.loadings[level]
+            used = np.flatnonzero(self.narrowing[level])
+            return np.column_stack(values).take(used, axis=1), self.pointwise[level]
 
         loadings: Matrix | None
         if columns.level is None:
@@ -70,6 +82,13 @@ class LevelUncertainty:
     loadings: Matrix
     own_variance: Floats
 
+    @property
+    def pointwise(self) -> tuple[Matrix, ...]:
+        return (self.loadings,)
+
+    def rotated(self, rotation: Matrix) -> LevelUncertainty:
+        return replace(self, loadings=self.loadings @ rotation)
+
     def at(
         self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False, wide: bool = False
     ) -> Errors:
@@ -85,14 +104,25 @@ class Posterior:
     """A row for each column of the parametric design."""
     smooths: tuple[CurveUncertainty | LevelUncertainty, ...]
 
+    @cached_property
+    def _compact(self) -> Posterior:
+        """The same pointwise errors, from only as many normal variables as they span."""
+        used = [self.params, *(own for smooth in self.smooths for own in smooth.pointwise)]
+        if not 0 < sum(map(len, used)) < self.params.shape[1]:
+            return self
+        rotation = np.linalg.qr(np.vstack(used).T)[0]
+        smooths = tuple(smooth.rotated(rotation) for smooth in self.smooths)
+        return Posterior(self.params @ rotation, smooths)
+
     def variance(self, predictor: AdditivePredictor, rows: Rows, *, hold: bool = False) -> Floats:
         """The variance of η at each row."""
+        compact = self._compact
 
         def of_chunk(chunk: slice) -> Floats:
             part = rows[chunk]
-            terms = zip(self.smooths, part.smooths, strict=True)
+            terms = zip(compact.smooths, part.smooths, strict=True)
             errors = [smooth.at(columns, hold=hold) for smooth, columns in terms]
-            loadings = predictor.parametric(part, self.params)
+            loadings = predictor.parametric(part, compact.params)
             loadings += sum(each.values for each in errors if each.mixing is None)
             # One product for all the terms is far quicker than one each.
             if mixed := [(each.values, each.mixing) for each in errors if each.mixing is not None]:
@@ -100,5 +130,5 @@ class Posterior:
             independent = sum(each.own_variance for each in errors)
             return np.asarray(np.einsum("ij,ij->i", loadings, loadings) + independent)
 
-        step = max(_CELLS_AT_A_TIME // (self.params.shape[1] + 1), 256)
+        step = max(_CELLS_AT_A_TIME // (compact.params.shape[1] + 1), 256)
         return np.concatenate(in_parallel(of_chunk, chunks(len(rows), step)))

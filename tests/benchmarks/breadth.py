@@ -38,7 +38,7 @@ KINDS = [
 ]
 TERMS = [
     *("s(x, 4)", "lo(x, span=0.3)", "lo(x, degree=2)", "lo(x, robust=True)", "s(x, kind=PLUG_IN)"),
-    *("bs(x, df=8)", "ns(x, df=8)", "poly(x, 3)", "s(x) + g", "s(x) + site", "s(x) + re(site)"),
+    *("bs(x, df=8)", "ns(x, df=8)", "poly(x, 3)", "s(x) + g", "s(x) + C(site)", "s(x) + re(site)"),
     *("s(x, by=g)", "s(x, by=u)", "lo(x, by=g)", "s(hour, period=24)", "lo(hour, period=24)"),
     *("s(x, u)", "lo(x, u)", "lo(x, u, hour)", "s(x) + offset(u)"),
     *("s(x, shape='increasing')", "s(x, shape='convex')"),
