@@ -26,6 +26,8 @@ _WORK_WORTH_COUPLING = 200_000
 _MOST_DOUBTFUL_LEVELS = 40
 _LONGEST_JUMP = 100
 """In steps."""
+_LONGEST_SAMPLED_JUMP = 5
+"""A correction from a sample of the rows can be far out in a long tail."""
 _PATIENCE = 10
 """The sweeps still to come at which a thorough correction is the cheaper way."""
 
@@ -99,7 +101,7 @@ class Backfitter:
         change, explained = self.linear.step(working.scores)
         change += self._jump_to_come
         coefficients += change
-        steps, sweeps = [0.0], 0
+        steps, sweeps, is_trusted = [0.0], 0, True
         while True:
             sweeps += 1
             self._estimate_scale(working, explained)
@@ -115,7 +117,13 @@ class Backfitter:
             steps.append(self.distance(coefficients - before))
             if self._is_crawling(steps, tol):
                 self._attend_to_slow_terms(residuals, coefficients - before)
-            self._couple(residuals)
+            # Sweeps alone converge. If the steps keep growing, the correction is to blame.
+            is_growing = len(steps) > 3 and steps[-1] > 1.5 * steps[-2] > 2.25 * steps[-3]
+            if is_growing and self._coupling:
+                self._coupling, self._anderson = None, Anderson(self.problem.size)
+                is_trusted = False
+            if is_trusted:
+                self._couple(residuals)
             jump = self._jump(scores, before, coefficients)
             remaining = self._remaining(jump, steps)
             self._on_sweep(remaining)
@@ -205,7 +213,8 @@ class Backfitter:
         result = after + correction
         jump = correction + self._anderson.jump(result, (result - before) * self._root_weights)
         # Steps that hardly shrink point to a fixed point absurdly far off, or to none.
-        is_absurd = self.distance(jump) > _LONGEST_JUMP * self.distance(after - before)
+        longest = _LONGEST_SAMPLED_JUMP if self._coupling else _LONGEST_JUMP
+        is_absurd = self.distance(jump) > longest * self.distance(after - before)
         return np.zeros(len(jump)) if is_absurd and not self._slow else jump
 
     def _remaining(self, jump: Floats, steps: list[float]) -> float:
@@ -249,6 +258,12 @@ class Backfitter:
 
 
 def _within(weights: Floats, earlier: Floats, share: float) -> bool:
-    """Whether the weights have moved by less than `share` of themselves, on average."""
-    same_nodes = weights.shape == earlier.shape
-    return same_nodes and bool(np.abs(weights - earlier).sum() < share * earlier.sum())
+    """Whether the weights have moved by less than `share` on average, and not far at any node.
+
+    An update overshoots, and sweeps diverge, at a node whose weight has doubled unnoticed.
+    """
+    if weights.shape != earlier.shape:
+        return False
+    moves = np.abs(weights - earlier)
+    nowhere_far = (moves <= min(10 * share, 0.5) * earlier).all()
+    return bool(nowhere_far and moves.sum() < share * earlier.sum())

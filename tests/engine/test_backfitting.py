@@ -4,6 +4,7 @@ import pytest
 from scipy.linalg import block_diag
 
 from gamkit import ConvergenceWarning, DataError, gam
+from gamkit.engine.backfitting import _within
 from tests.simulated import additive_frame, distance_in_errors, spline_penalty
 
 DATA = additive_frame(300).round({"x": 2, "z": 1})
@@ -76,3 +77,9 @@ def test_the_fit_does_not_depend_on_the_number_of_threads():
     one, three = (gam("event ~ s(x) + s(z) + g", data, "binomial", n_jobs=k) for k in (1, 3))
     np.testing.assert_array_equal(one.fittedvalues, three.fittedvalues)
     np.testing.assert_array_equal(one.bse, three.bse)
+
+
+def test_a_weight_that_grows_at_one_node_is_noticed_among_many_that_do_not():
+    earlier = np.append(np.full(300, 3000.0), 0.01)
+    assert _within(earlier * 1.0001, earlier, 0.005)
+    assert not _within(np.append(earlier[:-1], 0.03), earlier, 0.005)
