@@ -19,6 +19,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import gamkit
 from gamkit import gam
 from gamkit.errors import DataError, GamError, MissingDataWarning
+from gamkit.formula.dask_frames import Shared
 from gamkit.partitioned import results as partitioned_results
 from tests.simulated import additive_frame
 
@@ -249,3 +250,9 @@ def test_a_fit_made_in_memory_predicts_lazily_for_a_dask_frame():
     assert_series_equal(fit.predict(frame).compute(), fit.predict(data))
     lazy, eager = (fit.get_prediction(each).summary_frame() for each in (frame, data))
     assert_frame_equal(lazy.compute(), eager)
+
+
+def test_a_worker_passes_on_what_it_was_sent_whatever_its_tasks_have_cached_since():
+    received = pickle.loads(pickle.dumps(Shared({"sent": 1})))
+    received.value["cached"] = 2
+    assert pickle.loads(pickle.dumps(received)).value == {"sent": 1}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 from collections.abc import Collection
 from typing import Any
@@ -40,5 +41,17 @@ def shared(value: object) -> Any:
 class Shared:
     """Keeps Dask from searching a value for tasks, or taking it for one."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: Any, pickled: bytes | None = None) -> None:
+        self.value, self._pickled = value, pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle once. A worker that passes it on while a task fills its caches would fail to."""
+        if self._pickled is None:
+            import cloudpickle
+
+            self._pickled = cloudpickle.dumps(self.value)
+        return _unpickled, (self._pickled,)
+
+
+def _unpickled(pickled: bytes) -> Shared:
+    return Shared(pickle.loads(pickled), pickled)
