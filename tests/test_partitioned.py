@@ -128,6 +128,7 @@ def test_losing_a_worker_midway_changes_nothing(client):
     plugin.pids = client.run(os.getpid)
     client.cluster.scheduler.add_plugin(plugin)
     fit = gam(formula, in_parts(), "binomial")
+    client.wait_for_workers(2, timeout=60)  # A cluster cannot close while a worker restarts.
     assert plugin.countdown < 0
     assert sum(map(psutil.pid_exists, plugin.pids.values())) == 1
     assert_array_equal(fit.params, expected.params)

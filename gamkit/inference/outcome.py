@@ -61,7 +61,9 @@ def issue_warnings(fit: Fit, model: FittedModel) -> None:
     if repeats:
         message = f"Left out, as the rest of the model already holds the same: {_listed(repeats)}."
         warn(message, AliasingWarning)
-    for position in fit.solution.backfitter.active:
+    # In a fit that ran away, a missed df is only a symptom.
+    is_settled = model.converged and fit.solution.drift is None
+    for position in fit.solution.backfitter.active if is_settled else ():
         spec, parts = terms[position].spec, terms[position].components
         if (wanted := spec.smoother.df) is not None:
             reached = np.array([part.operator.linearised(part.response).df for part in parts])
