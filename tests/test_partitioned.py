@@ -52,7 +52,8 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with dask.config.set(scheduler=cluster):
+    # By name: a worker that restarts is sent the configuration, and a client does not pickle.
+    with dask.config.set(scheduler="distributed"), cluster.as_current():
         yield cluster
 
 
