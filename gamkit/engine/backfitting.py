@@ -101,7 +101,7 @@ class Backfitter:
         change, explained = self.linear.step(working.scores)
         change += self._jump_to_come
         coefficients += change
-        steps, sweeps, is_trusted = [0.0], 0, True
+        steps, sweeps, is_trusted, jump = [0.0], 0, True, self._jump_to_come
         while True:
             sweeps += 1
             self._estimate_scale(working, explained)
@@ -116,7 +116,7 @@ class Backfitter:
                 raise GamError(f"Backfitting diverged. {instability(self.problem.terms) or remedy}")
             steps.append(self.distance(coefficients - before))
             if self._is_crawling(steps, tol):
-                self._attend_to_slow_terms(residuals, coefficients - before)
+                self._attend_to_slow_terms(residuals, jump, coefficients - before)
             # Sweeps alone converge. If the steps keep growing, the correction is to blame.
             is_growing = len(steps) > 3 and steps[-1] > 1.5 * steps[-2] > 2.25 * steps[-3]
             if is_growing and self._coupling:
@@ -186,10 +186,15 @@ class Backfitter:
         rate = min(steps[-1] / (steps[-2] + 1e-300), 1)
         return bool(steps[-1] * rate ** (_PATIENCE + len(self.problem.terms) / 2) > tol)
 
-    def _attend_to_slow_terms(self, residuals: Residuals, step: Floats) -> None:
-        """Have the correction widened to the terms that made most of the last `step`."""
-        problem, weighted = self.problem, step * self._root_weights
-        moves = np.array([np.linalg.norm(weighted[at]) for at in problem.smooth_slices])
+    def _attend_to_slow_terms(self, residuals: Residuals, jump: Floats, step: Floats) -> None:
+        """Have the correction widened to the terms that made most of the last `step`.
+
+        A term that only followed the `jump` before it, which moved others, is not among them.
+        """
+        problem = self.problem
+        both = np.array([step, jump + step]) * self._root_weights
+        sizes = [np.linalg.norm(both[:, at], axis=1) for at in problem.smooth_slices]
+        moves = np.sqrt([alone * in_all for alone, in_all in sizes])
         moving = set(np.flatnonzero(moves > 0.2 * moves.max(initial=0)).tolist())
         moving &= set(self.active)
         over_rows = sorted(moving - self._nesting.groupings.keys())

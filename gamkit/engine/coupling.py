@@ -20,8 +20,8 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.engine.linear import LinearPart
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Residuals
-from gamkit.engine.terms import Component, Term
-from gamkit.grid.matrices import block_slices, whitening
+from gamkit.engine.terms import Component
+from gamkit.grid.matrices import block_slices, orthonormal
 from gamkit.smoothers.cosines import cosines
 
 _ROWS_PER_WAVE = 50
@@ -51,7 +51,7 @@ class Coupling:
             for (part, thorough), count in zip(parts.items(), counts, strict=True)
             if count and part.is_linear
         }
-        self._by_term = [self._stacked(term) for term in problem.terms]
+        self._by_term = [term.side_by_side(self._waves) for term in problem.terms]
         self.size = sum(waves.shape[1] for waves in self._by_term)
         sample = max(_ROWS_PER_WAVE * self.size, 10_000, problem.n_rows // 16)
         stride = 1 if slow else max(problem.n_rows // sample, 1)
@@ -84,24 +84,11 @@ class Coupling:
         if (np.abs(dfs / self._dfs - 1) < self._slack).all():
             return
         self._dfs = dfs
-        gains = [
-            self._waves[part].T
-            * part.operator.weights
-            @ part.operator.apply(part.without_withheld(self._waves[part]))
-            for part in parts
-        ]
+        gains = [part.operator.gains(self._waves[part]) for part in parts]
         self._gains = block_diag(*gains)
         blocks = zip(gains, block_slices(map(len, gains)), strict=True)
         system = np.vstack([gain @ self._overlap[rows] for gain, rows in blocks])
         self._factors = lapack.dgetrf(system + np.eye(self.size), overwrite_a=True)[:2]
-
-    def _stacked(self, term: Term) -> Matrix:
-        blocks = [np.empty((term.size, 0))]
-        for part in term.components:
-            if part in self._waves:
-                blocks.append(np.zeros((term.size, self._waves[part].shape[1])))
-                blocks[-1][part.cells] = self._waves[part]
-        return np.hstack(blocks)
 
 
 def _wave_count(part: Component, thorough: bool, n_curves: int) -> int:
@@ -114,15 +101,13 @@ def _wave_count(part: Component, thorough: bool, n_curves: int) -> int:
 
 
 def _waves(part: Component, count: int, thorough: bool) -> Matrix:
-    """Orthonormal in the node weights, and orthogonal to the trend."""
+    """Orthonormal in the node weights, and orthogonal to the trend and to what is withheld."""
     if count == len(part.nodes):
         waves = np.eye(count)
+    elif thorough:  # What the smoother passes whole is what can be slowest.
+        waves = part.operator.passed(count, part.smoother.cycle)
     else:
-        share, period = 0.5 if thorough else 0.25, part.smoother.cycle
-        waves, _ = cosines(part.nodes, count, rank_share=share, period=period)
-        # What the smoother passes whole is what can be slowest, and must be spanned closely.
-        waves = part.operator.apply(waves) if thorough else waves
-    waves = waves - part.trend.fitted(waves)
+        waves, _ = cosines(part.nodes, count, rank_share=0.25, period=part.smoother.cycle)
+    waves -= part.trend.fitted(waves)
     weights = part.operator.weights
-    negligible = 1e-9 * weights.sum() / len(waves)
-    return np.asarray(waves @ whitening(waves.T * weights @ waves, absolute=negligible))
+    return orthonormal(part.without_withheld(waves), weights, 1e-9 * weights.sum() / len(waves))

@@ -17,7 +17,7 @@ from gamkit.engine.problem import Piece, Problem
 from gamkit.families import Family, Working
 from gamkit.grid.basis import ONES, Basis, NodeBasis
 from gamkit.grid.partitions import InMemory, Partitions
-from gamkit.grid.products import cross_product, gram, mapped, pairs
+from gamkit.grid.products import Weighted, gram, pairs, sandwiched
 
 Expanded: TypeAlias = tuple[Sequence[Basis], Working]
 Maps: TypeAlias = Sequence[Matrix | None]
@@ -59,17 +59,17 @@ class RowResiduals:
         return self._pieces.total(one_pass)
 
     def gram(self, maps: Maps, stride: int = 1) -> Matrix:
-        def of_piece(piece: Expanded) -> Matrix:
+        def sampled(piece: Expanded) -> Weighted:
             bases, working = piece
             if stride == 1:
-                return gram(bases, maps, working.full_weights)
+                return Weighted(bases, working.full_weights)
             # Uneven steps, so as not to fall in with a cycle in the data.
             steps = np.arange(len(working.scores) // stride)
             rows = ((steps + steps * 0.6180339887 % 1) * stride).astype(np.intp)
             weights = np.ones(len(rows)) if working.weights is None else working.weights[rows]
-            return gram([basis.rows(rows) for basis in bases], maps, stride * weights)
+            return Weighted([basis.rows(rows) for basis in bases], stride * weights)
 
-        return self._pieces.total(of_piece)
+        return self._pieces.map(sampled).pooled(lambda near: gram(near.pieces, maps))
 
 
 class TableResiduals:
@@ -90,8 +90,7 @@ class TableResiduals:
 
     def gram(self, maps: Maps, stride: int = 1) -> Matrix:
         upper = {
-            (j, k): mapped(mapped(table, maps[k]).T, maps[j]).T
-            for (j, k), table in self._tables.items()
+            (j, k): sandwiched(maps[j], table, maps[k]) for (j, k), table in self._tables.items()
         }
         blocks = range(len(maps))
         return np.block(
@@ -129,15 +128,13 @@ def linearise(
     def summarise(piece: Expanded) -> tuple[Any, ...]:
         bases, working = piece
         smooths = [] if working.weights is None else [b for b in bases if isinstance(b, NodeBasis)]
+        rows = Weighted(bases, working.full_weights if smooths or needed else ONES)
         with np.errstate(all="ignore"):
             return (
                 np.array([working.deviance, working.pearson]),
-                [basis.node_weights(working.full_weights) for basis in smooths],
+                [basis.node_weights(rows.weights) for basis in smooths],
                 [basis.collect(working.scores) for basis in bases],
-                {
-                    (j, k): cross_product(bases[j], bases[k], working.full_weights)
-                    for j, k in needed
-                },
+                {pair: rows.cross_product(*pair) for pair in needed},
             )
 
     pieces = problem.pieces.map(expand)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from gamkit.errors import GamError
 from gamkit.grid.basis import NodeBasis
 from gamkit.grid.grids import Grid
 from gamkit.grid.histogram import Histogram
+from gamkit.grid.matrices import block_slices
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.layout import Layout, wrapped
@@ -209,6 +210,17 @@ class Term:
         for part in self.components:
             scores[part.cells] = part.tuner.weights * part.unfitted
         return scores
+
+    def side_by_side(self, columns: Mapping[Component, Matrix]) -> Matrix:
+        """The `columns` of those of its components that have any, on the whole block."""
+        own = [(part, columns[part]) for part in self.components if part in columns]
+        if len(own) == len(self.components) == 1 and len(own[0][1]) == self.size:
+            return own[0][1]
+        spans = block_slices(values.shape[1] for _, values in own)
+        stacked = np.zeros((self.size, spans[-1].stop if own else 0))
+        for (part, values), span in zip(own, spans, strict=True):
+            stacked[part.cells, span] = values
+        return stacked
 
     def _level_nodes(self, counts: Floats, level: int) -> tuple[Nodes, slice | Indices]:
         """A level keeps the stretch of the shared grid that its rows reach."""

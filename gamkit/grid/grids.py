@@ -142,14 +142,15 @@ class ScatteredGrid:
     exact: bool = True
 
     def basis(self, x: Sequence[Floats]) -> NodeBasis:
-        node_keys = np.zeros(len(self.points), np.int64)
-        row_keys = np.zeros(len(x[0]), np.int64)
+        # Each row is numbered by its first predictor, then by its first two, and so on.
+        node_keys = np.zeros(len(self.points), np.intp)
+        row_keys = np.zeros(len(x[0]), np.uint32)
         for coordinate, column in zip(self.points.T, x, strict=True):
             values, ranks = np.unique(coordinate, return_inverse=True)
-            row_keys = row_keys * len(values) + locate(column, values, fractions=False)[0]
-            keys, node_keys = np.unique(node_keys * len(values) + ranks, return_inverse=True)
-            row_keys = np.searchsorted(keys, row_keys)
-        return NodeBasis(len(self.points), (Strand(row_keys.astype(np.uint32)),))
+            extended = row_keys * float(len(values)) + locate(column, values, fractions=False)[0]
+            keys, node_keys = np.unique(node_keys * float(len(values)) + ranks, return_inverse=True)
+            row_keys = locate(extended, keys, fractions=False)[0]
+        return NodeBasis(len(self.points), (Strand(row_keys),))
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,9 @@ def cross_tabulate(
     """Add each row's weight to the four cells where its nodes on two grids meet."""
     for row in range(index.size):
         node, other = np.uint64(index[row]), np.uint64(other_index[row])
+        if not fraction.size + other_fraction.size:
+            out[node, other] += weights[row]
+            continue
         upper = weights[row] * fraction[row] if fraction.size else 0.0
         lower = weights[row] - upper
         right = other_fraction[row] if other_fraction.size else 0.0
@@ -115,6 +118,18 @@ def cross_tabulate(
         out[node, other + _ONE] += lower * right
         out[node + _ONE, other] += upper - upper * right
         out[node + _ONE, other + _ONE] += upper * right
+
+
+@compiled
+def self_tabulate(index: Codes, fraction: Fractions, weights: Floats, out: OutMatrix) -> None:
+    """Cross-tabulate a grid with itself: the diagonal in column 0, the band beside it in 1."""
+    for row in range(index.size):
+        node, right = np.uint64(index[row]), fraction[row] if fraction.size else 0.0
+        upper = weights[row] * right
+        shared = upper - upper * right
+        out[node, 0] += weights[row] - upper - shared
+        out[node, 1] += shared
+        out[node + _ONE, 0] += upper - shared
 
 
 @compiled

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gamkit.arrays import Floats, Matrix
 
@@ -32,3 +33,18 @@ def whitening(products: Matrix, *, absolute: float = 0.0, relative: float = 0.0)
     squares, rotation = np.linalg.eigh(products)
     kept = squares > max(absolute, relative * squares.max(initial=0))
     return np.asarray(rotation[:, kept] / np.sqrt(squares[kept]))
+
+
+def orthonormal(columns: Matrix, weights: Floats, negligible: float) -> Matrix:
+    """Columns of the same span that are orthonormal in the `weights`, by pivoted Cholesky.
+
+    A column is left out if the others leave a `negligible` sum of squares of it.
+    """
+    rooted = columns * np.sqrt(weights)[:, None]
+    products = rooted.T @ rooted
+    if not (products.diagonal() > negligible).any():
+        return columns[:, :0]
+    upper, pivots, rank, _ = lapack.dpstrf(products, tol=negligible)
+    mixing = np.zeros((len(upper), rank))
+    mixing[pivots[:rank] - 1] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0])
+    return np.asarray(columns @ mixing)

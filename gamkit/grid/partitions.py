@@ -13,6 +13,8 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 R = TypeVar("R")
 
+_BATCHES = 8
+
 
 def add(left: Any, right: Any) -> Any:
     """Add numbers or arrays, or lists, tuples or dicts of them."""
@@ -24,6 +26,16 @@ def add(left: Any, right: Any) -> Any:
     return left + right
 
 
+def sum_in_parallel(function: Callable[[T], R], items: Sequence[T]) -> R:
+    """The sum of `function` of each item, of which only a few are held at a time."""
+
+    def total(batch: Sequence[T]) -> R:
+        return functools.reduce(add, map(function, batch))
+
+    batches = [items[first::_BATCHES] for first in range(min(len(items), _BATCHES))]
+    return functools.reduce(add, in_parallel(total, batches))
+
+
 class Partitions(Protocol[T_co]):
     """Pieces of the data, in this process or on other machines. A piece may have no rows."""
 
@@ -32,6 +44,9 @@ class Partitions(Protocol[T_co]):
 
     def total(self, function: Callable[[T_co], R], combine: Callable[[R, R], R] = add) -> R:
         """Combine `function` of each piece, in a fixed order."""
+
+    def pooled(self, function: Callable[[InMemory[Any]], R]) -> R:
+        """Add up `function` of each group of pieces that lie in one process."""
 
 
 @dataclass(frozen=True)
@@ -45,3 +60,6 @@ class InMemory(Partitions[T]):
 
     def total(self, function: Callable[[T], R], combine: Callable[[R, R], R] = add) -> R:
         return functools.reduce(combine, in_parallel(function, self.pieces))
+
+    def pooled(self, function: Callable[[InMemory[T]], R]) -> R:
+        return function(self)

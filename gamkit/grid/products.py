@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.grid import loops
-from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis, Strand
+from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis
 from gamkit.grid.matrices import block_slices, tridiagonal
-from gamkit.grid.partitions import add
+from gamkit.grid.partitions import add, sum_in_parallel
 from gamkit.grid.threads import chunks, in_parallel
 
 _LARGEST_TABLE = 2**21
 _LARGEST_DENSE_DIAGONAL = 256
 _CELLS_AT_A_TIME = 2**19
+
+
+class Weighted(NamedTuple):
+    """Some rows: a basis for each block of coefficients, and the rows' weights."""
+
+    bases: Sequence[Basis]
+    weights: Floats
+
+    def cross_product(self, left: int, right: int) -> Any:
+        return cross_product(self.bases[left], self.bases[right], self.weights)
 
 
 def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
@@ -29,8 +39,8 @@ def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
     if isinstance(left, DenseBasis):
         if isinstance(right, DenseBasis):
             return (left.columns * weights) @ right.columns.T
-        rows = [right.collect(column * weights) for column in left.columns]
-        return np.reshape(rows, (left.size, right.size))
+        sums = list(map(right.scaled(weights).collect, left.columns))
+        return np.reshape(sums, (left.size, right.size))
     if isinstance(right, DenseBasis):
         return cross_product(right, left, weights).T
     if left is right and len(left.strands) == 1 and left.size > _LARGEST_DENSE_DIAGONAL:
@@ -43,13 +53,9 @@ def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
 def _with_itself(basis: NodeBasis, weights: Floats) -> Any:
     """Tridiagonal, since on one strand a row touches only two neighbouring nodes."""
     node, fraction, scale = basis.strands[0]
-    sums, beside = basis.node_weights(weights), np.zeros(basis.size)
-    if fraction.size:
-        shared = weights * fraction * (1 - fraction.astype(float))
-        beside = NodeBasis(basis.size, (Strand(node),)).collect(
-            shared * scale**2 if scale.size else shared
-        )
-    return tridiagonal(sums - beside - np.roll(beside, 1), beside[:-1])
+    bands = np.zeros((basis.size + 1, 2))
+    loops.self_tabulate(node, fraction, weights * scale**2 if scale.size else weights, bands)
+    return tridiagonal(bands[:-1, 0], bands[:-2, 1])
 
 
 def _table(left: NodeBasis, right: NodeBasis, weights: Floats) -> Matrix:
@@ -67,38 +73,38 @@ def pairs(count: int) -> Sequence[tuple[int, int]]:
     return [(row, column) for row in range(count) for column in range(row, count)]
 
 
-def gram(bases: Sequence[Basis], maps: Sequence[Matrix | None], weights: Floats) -> Matrix:
+def gram(pieces: Sequence[Weighted], maps: Sequence[Matrix | None]) -> Matrix:
     """XᵀWX for X = (B₁·map₁, B₂·map₂, ...), where a map of `None` is the identity.
 
     Narrow blocks are written out, a stretch of rows at a time, and multiplied by BLAS. Wide ones
     are cross-tabulated on their nodes, which costs the same however many columns they have.
     """
+    bases, n_rows = pieces[0].bases, sum(len(piece.weights) for piece in pieces)
     widths = [b.size if m is None else m.shape[1] for b, m in zip(bases, maps, strict=True)]
     spans = block_slices(widths)
-    present = [k for k, width in enumerate(widths) if width]
-    wide = _worth_tabulating(bases, widths, present, len(weights))
-    narrow = [k for k in present if k not in wide]
+    wide = _worth_tabulating(bases, widths, n_rows)
+    narrow = [k for k, width in enumerate(widths) if width and k not in wide]
     written = np.array([c for k in narrow for c in range(spans[k].start, spans[k].stop)], np.intp)
 
-    def with_narrow(rows: slice) -> list[Matrix]:
+    def with_narrow(stretch: tuple[Weighted, slice]) -> list[Matrix]:
+        (bases, weights), rows = stretch
         root = np.sqrt(weights[rows])
         columns = np.zeros((len(written), len(root)))
-        start = 0
-        for k in narrow:
-            bases[k].rows(rows).write(maps[k], root, columns[start : start + widths[k]])
-            start += widths[k]
+        for k, own in zip(narrow, block_slices(widths[k] for k in narrow), strict=True):
+            bases[k].rows(rows).write(maps[k], root, columns[own])
         others = (cross_product(DenseBasis(columns), bases[k].rows(rows), root) for k in wide)
         return [columns @ columns.T, *others]
 
     def fill_between_wide(pair: tuple[int, int]) -> None:
         left, right = pair
-        table = mapped(cross_product(bases[left], bases[right], weights), maps[right])
-        result[spans[right], spans[left]] = block = mapped(table.T, maps[left])
-        result[spans[left], spans[right]] = block.T
+        table = functools.reduce(add, (piece.cross_product(left, right) for piece in pieces))
+        result[spans[left], spans[right]] = block = sandwiched(maps[left], table, maps[right])
+        result[spans[right], spans[left]] = block.T
 
     result = np.empty((sum(widths), sum(widths)))
-    stretches = chunks(len(weights), max(_CELLS_AT_A_TIME // (len(written) + 1), 4096))
-    own, *crossed = functools.reduce(add, in_parallel(with_narrow, stretches))
+    length = max(_CELLS_AT_A_TIME // (len(written) + 1), 4096)
+    stretches = [(piece, rows) for piece in pieces for rows in chunks(len(piece.weights), length)]
+    own, *crossed = sum_in_parallel(with_narrow, stretches)
     result[written[:, None], written] = own
     for k, table in zip(wide, crossed, strict=True):
         result[written, spans[k]] = mapped(table, maps[k])
@@ -114,16 +120,25 @@ def mapped(table: Any, columns: Matrix | None) -> Matrix:
     return table if isinstance(table, np.ndarray) else np.asarray(table.toarray())
 
 
-def _worth_tabulating(
-    bases: Sequence[Basis], widths: Sequence[int], present: Sequence[int], n_rows: int
-) -> list[int]:
-    """Decided by rough costs in nanoseconds: for the smooths together, and for each factor."""
-    factors = [k for k in present if isinstance(bases[k], CodedBasis) and widths[k] > 3]
-    smooths = [k for k in present if isinstance(bases[k], NodeBasis)]
-    width = sum(widths[k] for k in smooths)
-    writing = n_rows * width * (1.2 + width / 30) + 4000 * width
+def sandwiched(left: Matrix | None, table: Any, right: Matrix | None) -> Matrix:
+    """leftᵀ·table·right, with the map that shrinks the table more applied first."""
+    shares = [np.inf if m is None else m.shape[1] / max(len(m), 1) for m in (left, right)]
+    if shares[0] < shares[1]:
+        return mapped(mapped(table.T, left).T, right)
+    return mapped(mapped(table, right).T, left).T
+
+
+def _worth_tabulating(bases: Sequence[Basis], widths: Sequence[int], n_rows: int) -> list[int]:
+    """Large factors, and as many of the widest smooths as rough costs in nanoseconds call for."""
+    factors = [k for k, b in enumerate(bases) if isinstance(b, CodedBasis) and widths[k] > 3]
+    smooths = [k for k, b in enumerate(bases) if isinstance(b, NodeBasis) and widths[k]]
+    smooths.sort(key=lambda k: -widths[k])
     sizes = np.array([bases[k].size for k in smooths], float)
     cells = np.outer(sizes, sizes)
     tables = np.where(cells > _LARGEST_TABLE, 75 * n_rows, 3 * n_rows + cells * 4) + 30_000
-    tabulating = (tables.sum() + tables.trace()) / 2
-    return sorted(factors + smooths) if tabulating < writing else factors
+    np.fill_diagonal(tables, 2 * n_rows + 100_000)
+    tabulating = np.cumsum([0, *np.tril(tables).sum(axis=1)])
+    left = np.cumsum([0, *(widths[k] for k in smooths[::-1])])[::-1]
+    passes = 1 + len(factors) + np.arange(len(left))
+    writing = left * (passes * (1.2 * n_rows + 4000) + n_rows * left / 30)
+    return sorted(factors + smooths[: np.argmin(tabulating + writing)])

@@ -82,11 +82,9 @@ class _CurveTerm(_SmoothTerm):
         scale = self.backfitter.tuning_scales
         self._directions = [leading_directions(part, scale) for part in term.components]
         kept = linear.kept_trends(position)
-        blocks = [term.trends[:, kept]]
-        for part, directions in zip(term.components, self._directions, strict=True):
-            blocks.append(np.zeros((term.size, len(directions.gains))))
-            blocks[-1][part.cells] = directions.values
-        model = np.hstack(blocks)
+        values = (each.values for each in self._directions)
+        beyond = term.side_by_side(dict(zip(term.components, values, strict=True)))
+        model = np.hstack([term.trends[:, kept], beyond])
         # The same centring that the fitted term has had.
         self._aliased = term.trends @ linear.aliased_part(position, model)
         self._gains = np.concatenate([np.ones(kept.sum()), *(d.gains for d in self._directions)])

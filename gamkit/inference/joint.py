@@ -20,7 +20,8 @@ from gamkit.engine.fit import Fit
 from gamkit.engine.problem import Piece
 from gamkit.errors import GamError
 from gamkit.grid.matrices import block_slices
-from gamkit.grid.products import cross_product, gram, mapped
+from gamkit.grid.partitions import InMemory
+from gamkit.grid.products import Weighted, gram, mapped
 
 _RIDGE = 1e-13
 
@@ -122,28 +123,30 @@ def _cross_tabulate(fit: Fit, blocks: Sequence[Columns]) -> tuple[Any, ...]:
     maps = [np.hstack([block.model, block.extras]) for block in blocks]
     absorbed = [k for k, block in enumerate(blocks) if block.absorbed_penalty is not None]
 
-    def tabulate(piece: Piece) -> tuple[Any, ...]:
-        bases, working = piece.bases, piece.working(coefficients, family)
-        weights = working.full_weights
+    def weigh(piece: Piece) -> tuple[Weighted, list[Floats]]:
+        working = piece.working(coefficients, family)
+        scores = [basis.collect(working.scores) for basis in piece.bases]
+        return Weighted(piece.bases, working.full_weights), scores
+
+    def tabulate(near: InMemory[Piece]) -> tuple[Any, ...]:
+        weighed = near.map(weigh)
+        rows = weighed.map(lambda both: both[0])
+
+        def table(left: int, right: int) -> Any:
+            return rows.total(lambda piece: piece.cross_product(left, right))
 
         def with_columns(k: int) -> Matrix:
-            others = (pair for pair in zip(bases, maps, strict=True) if pair[1].shape[1])
-            parts = [mapped(cross_product(bases[k], b, weights), columns) for b, columns in others]
-            return np.hstack([np.empty((bases[k].size, 0)), *parts])
+            parts = [mapped(table(k, j), own) for j, own in enumerate(maps) if own.shape[1]]
+            return np.hstack([np.empty((len(maps[k]), 0)), *parts])
 
         return (
-            [basis.collect(working.scores) for basis in bases],
-            gram(bases, maps, weights),
+            weighed.total(lambda both: both[1]),
+            gram(rows.pieces, maps),
             {k: with_columns(k) for k in absorbed},
-            {
-                (j, k): cross_product(bases[j], bases[k], weights)
-                for j in absorbed
-                for k in absorbed
-                if j <= k
-            },
+            {(j, k): table(j, k) for j in absorbed for k in absorbed if j <= k},
         )
 
-    return fit.problem.pieces.total(tabulate)
+    return fit.problem.pieces.pooled(tabulate)
 
 
 def _inverse_root(matrix: Matrix) -> Matrix:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gamkit.formula.dask_frames import Shared, shared
-from gamkit.grid.partitions import Partitions, add
+from gamkit.grid.partitions import InMemory, Partitions, add
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,6 +49,9 @@ class OnDask(Partitions[T]):
             result: R = sums[0].compute()
         self.on_pass()
         return result
+
+    def pooled(self, function: Callable[[InMemory[T]], R]) -> R:
+        return self.total(lambda piece: function(InMemory([piece])))
 
 
 def _summarise(piece: Any, steps: Shared) -> Any:

@@ -31,10 +31,13 @@ The fit is then out by about six tenths of that for each axis.
 
 def wrapped(x: Sequence[Floats], period: float | None) -> Sequence[Floats]:
     """The predictors as a smoother sees them: within one period if it is cyclic."""
-    if period is None:
-        return x
+    return x if period is None else [_within_period(column, period) for column in x]
+
+
+def _within_period(x: Floats, period: float) -> Floats:
     # Rounding makes x and x + period one value even where the sum was inexact.
-    return [np.round(column / period % 1 * 2.0**40) % 2.0**40 * (period / 2.0**40) for column in x]
+    cycles = np.rint(x / period * 2.0**40) / 2.0**40
+    return np.asarray((cycles - np.floor(cycles)) * period)
 
 
 def stacked(x: Sequence[Floats]) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
+from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes
 
@@ -65,6 +66,14 @@ class Operator(ABC):
         blocks = np.array_split(x, 1 + len(x) * len(self.nodes) // 2**25)
         squares = (self.kernel(block, derivative)[:, used] ** 2 for block in blocks)
         return np.concatenate([square @ (1 / self.weights[used]) for square in squares])
+
+    def passed(self, count: int, period: float | None) -> Matrix:
+        """Up to `count` curves on the nodes, which closely span what S passes most fully."""
+        return self.apply(cosines(self.nodes, count, rank_share=0.5, period=period)[0])
+
+    def gains(self, waves: Matrix) -> Matrix:
+        """UᵀWSU, for `waves` U of mean zero."""
+        return np.asarray(waves.T * self.weights @ self.apply(waves))
 
     def crowding(self) -> Floats:
         """How many times too wide each cell of a one-predictor grid is for so rough a smoother."""

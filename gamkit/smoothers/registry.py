@@ -33,7 +33,7 @@ BUILT_IN = {
 # What `s()` becomes with two predictors, a period or a shape, and what `re()` is.
 VARIANTS = {
     "tensor": "basis.tensor.TensorSpline",
-    "cyclic": "basis.cyclic.CyclicSpline",
+    "cyclic": "cyclic.CyclicSpline",
     "shaped": "basis.shaped.ShapedSpline",
     "re": "random_effect.RandomIntercepts",
 }

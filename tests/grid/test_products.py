@@ -5,7 +5,7 @@ import pytest
 
 from gamkit.grid.basis import CodedBasis, DenseBasis, NodeBasis, Strand
 from gamkit.grid.grids import Axis, ProductGrid
-from gamkit.grid.products import cross_product, gram
+from gamkit.grid.products import Weighted, cross_product, gram
 
 rng = np.random.default_rng(1)
 ROWS = 60
@@ -52,11 +52,16 @@ def test_cross_products_are_those_of_the_matrices(left, right):
     assert np.abs(product - expected).max() < 1e-12
 
 
-@pytest.mark.parametrize("width", [1, 40])
-def test_the_gram_matrix_is_the_same_written_out_or_tabulated(width):
+@pytest.mark.parametrize("widths", [(1, 1, 1), (40, 40, 40), (1, 60, 2)])
+def test_the_gram_matrix_is_the_same_written_out_or_tabulated(widths):
     names, weights = ["dense", "factor", "curve", "by", "surface"], rng.uniform(size=ROWS)
-    maps = [None, None, *(rng.normal(size=(BASES[name].size, width)) for name in names[2:])]
+    shapes = zip((BASES[name].size for name in names[2:]), widths, strict=True)
+    maps = [None, None, *(rng.normal(size=shape) for shape in shapes)]
     blocks = zip(names, maps, strict=True)
     columns = np.hstack([MATRICES[name] if m is None else MATRICES[name] @ m for name, m in blocks])
-    computed = gram([BASES[name] for name in names], maps, weights)
+    halves = slice(25), slice(25, None)
+    pieces = [
+        Weighted([BASES[name].rows(rows) for name in names], weights[rows]) for rows in halves
+    ]
+    computed = gram(pieces, maps)
     np.testing.assert_allclose(computed, columns.T * weights @ columns, atol=1e-10)

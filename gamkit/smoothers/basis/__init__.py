@@ -1,1 +1,1 @@
-"""Smoothers in a B-spline basis: regression, penalised, cyclic, shaped and tensor splines."""
+"""Smoothers in a B-spline basis: regression, penalised, shaped and tensor splines."""

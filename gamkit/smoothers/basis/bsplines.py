@@ -108,12 +108,11 @@ class SplineSpace:
         return Piecewise(starts, powers, smooth=self.degree > 0)
 
     def curvature(self) -> Matrix:
-        """D such that ‖Dθ‖² = ∫f″² over the range or one period, for a cubic."""
+        """D such that ‖Dθ‖² = ∫f″² over the range, for a cubic."""
         if self.size == self.unpenalised.shape[1]:
             return np.zeros((1, self.size))
-        breaks = self.breaks[self.cyclic :]
-        second = self._spline(self.ties)(breaks, 2)
-        root_gap = np.sqrt(np.diff(breaks))[:, None]
+        second = self._spline(self.ties)(self.breaks, 2)
+        root_gap = np.sqrt(np.diff(self.breaks))[:, None]
         mean, change = (second[1:] + second[:-1]) / 2, np.diff(second, axis=0)
         return np.vstack([root_gap * mean, root_gap * change / math.sqrt(12)])
 

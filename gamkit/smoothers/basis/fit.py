@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
@@ -79,8 +80,7 @@ class SplineDesign(Design):
         return self.space.curve(coefficients, split_gaps=True)
 
     def variances(self, root: Matrix) -> Floats:
-        blocks = chunks(len(self.nodes), NODES_IN_A_BLOCK)
-        return np.concatenate([((self._rows[block] @ root) ** 2).sum(axis=1) for block in blocks])
+        return row_squares(self._rows, root)
 
     @cached_property
     def factor(self) -> Matrix:
@@ -90,6 +90,12 @@ class SplineDesign(Design):
         units = np.where(norms > 0, norms, 1.0)
         upper, pivots, rank, _ = lapack.dpstrf(gram / units / units[:, None], tol=_RANK_TOLERANCE)
         return np.asarray(np.triu(upper)[:rank, np.argsort(pivots)] * norms)
+
+
+def row_squares(rows: Any, root: Matrix) -> Floats:
+    """The sum of squares of each row of the sparse `rows` times `root`."""
+    blocks = chunks(rows.shape[0], NODES_IN_A_BLOCK)
+    return np.concatenate([((rows[block] @ root) ** 2).sum(axis=1) for block in blocks])
 
 
 class BasisOperator(Operator):
@@ -116,12 +122,26 @@ class BasisOperator(Operator):
     def influence(self) -> Floats:
         return self.design.variances(self.root)
 
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Matrix]:
+        """The eigenvalues of S, increasing, and the coefficients of its eigenvectors."""
+        shares, rotation = np.linalg.eigh(self.root.T @ self.design.gram @ self.root)
+        return np.abs(shares), self.root @ rotation
+
+    def passed(self, count: int, period: float | None) -> Matrix:
+        # Of the size of cosines, as the default's are.
+        return self.design.spread(self._spectrum[1][:, -count:] * math.sqrt(self.design.total))
+
+    def gains(self, waves: Matrix) -> Matrix:
+        effects = self.root.T @ self.design.collect(waves * self.weights[:, None])
+        return np.asarray(effects.T @ effects)
+
     def kernel(self, x: Floats, derivative: int = 0) -> Matrix:
         modes = self.design.curve(self.root)(x, derivative)
         return np.asarray(self.design.spread(self.root @ modes.T).T * self.weights)
 
     def variance(self, x: Floats, derivative: int = 0) -> Floats:
-        shares, rotation = np.linalg.eigh(self.root.T @ self.design.gram @ self.root)
-        modes = self.design.curve(self.root @ rotation * np.sqrt(np.abs(shares)))
+        shares, vectors = self._spectrum
+        modes = self.design.curve(vectors * np.sqrt(shares))
         blocks = chunks(len(x), NODES_IN_A_BLOCK)
         return np.concatenate([(modes(x[block], derivative) ** 2).sum(axis=1) for block in blocks])

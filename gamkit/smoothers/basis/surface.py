@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from gamkit.arrays import Codes, Floats, Matrix, OutMatrix
 from gamkit.errors import GamError
 from gamkit.grid.grids import locate
 from gamkit.grid.jit import compiled
-from gamkit.grid.threads import chunks
 from gamkit.smoothers.basis.bsplines import SplineSpace
-from gamkit.smoothers.basis.fit import NODES_IN_A_BLOCK, Design
+from gamkit.smoothers.basis.fit import Design, row_squares
 from gamkit.smoothers.curves import NodeCurve, Piecewise
 from gamkit.smoothers.nodes import Nodes
 
@@ -26,7 +25,9 @@ class Margin:
     The first function is constant, the second a line, and the rest ever rougher.
     """
 
-    functions: Piecewise
+    space: SplineSpace
+    mixing: Matrix
+    """The functions' B-spline coefficients."""
     roughness: Floats
 
     @classmethod
@@ -36,9 +37,13 @@ class Margin:
         _, singular, bends = np.linalg.svd(space.curvature() @ rotation[:, 2:], full_matrices=False)
         rotation[:, 2:] = rotation[:, 2:] @ bends[::-1].T
         # Scaled so that the constant is 1, and sums over functions are means over coefficients.
-        functions = space.curve(space.ties @ rotation / rotation[0, 0])
+        mixing = space.ties @ rotation / rotation[0, 0]
         roughness = np.maximum(singular[::-1], 1e-15 * singular.max(initial=0)) ** 2
-        return cls(functions, np.concatenate([[0, 0], space.size * roughness]))
+        return cls(space, mixing, np.concatenate([[0, 0], space.size * roughness]))
+
+    @cached_property
+    def functions(self) -> Piecewise:
+        return self.space.curve(self.mixing)
 
     def __len__(self) -> int:
         return len(self.roughness)
@@ -52,12 +57,6 @@ class SurfaceDesign(Design):
         self.margins = margins
         self.shape = len(margins[0]), len(margins[1])
         self.constant = np.eye(1, self.shape[0] * self.shape[1])[0]
-        x, z = nodes.axes or nodes.points.T
-        self.first, self.second = margins[0].functions(x), margins[1].functions(z)
-        self.gram = self._gram()
-
-    @abstractmethod
-    def _gram(self) -> Matrix: ...
 
     def curve(self, coefficients: Floats) -> Surface:
         across, along = (margin.functions for margin in self.margins)
@@ -71,11 +70,14 @@ class SurfaceDesign(Design):
 class GridDesign(SurfaceDesign):
     """On a product grid the basis is a Kronecker product, which is never formed."""
 
-    def _gram(self) -> Matrix:
+    def __init__(self, nodes: Nodes, weights: Floats, margins: tuple[Margin, Margin]) -> None:
+        super().__init__(nodes, weights, margins)
+        assert nodes.axes is not None
+        self.first, self.second = (m.functions(x) for m, x in zip(margins, nodes.axes, strict=True))
         first, second = _products(self.first, self.first), _products(self.second, self.second)
-        table = first.T @ self.weights.reshape(len(first), -1) @ second
+        table = first.T @ weights.reshape(len(first), -1) @ second
         a, b = self.shape
-        return np.asarray(table.reshape(a, a, b, b).swapaxes(1, 2).reshape(a * b, a * b))
+        self.gram = table.reshape(a, a, b, b).swapaxes(1, 2).reshape(a * b, a * b)
 
     def collect(self, values: Floats) -> Floats:
         return _kronecker(self.first.T, self.second.T, values)
@@ -90,28 +92,39 @@ class GridDesign(SurfaceDesign):
 
 
 class ScatteredDesign(SurfaceDesign):
-    """At scattered points the basis is formed a block of rows at a time, if at all."""
+    """At scattered points it is the sparse products of B-splines, sixteen to a node, mixed."""
 
-    def _blocks(self) -> Iterator[tuple[slice, Matrix]]:
-        for block in chunks(len(self.nodes), NODES_IN_A_BLOCK):
-            yield block, _products(self.first[block], self.second[block])
+    def __init__(self, nodes: Nodes, weights: Floats, margins: tuple[Margin, Margin]) -> None:
+        super().__init__(nodes, weights, margins)
+        self._mixing = margins[0].mixing, margins[1].mixing
+        self._rows = _sparse_products(
+            *map(SplineSpace.at, (m.space for m in margins), nodes.points.T)
+        )
+        self._columns = self._rows.T
+        products = (self._columns @ self._rows.multiply(weights[:, None])).toarray()
+        self.gram = self._mixed(self._mixed(products).T)
 
-    def _gram(self) -> Matrix:
-        roots = (rows * np.sqrt(self.weights[block, None]) for block, rows in self._blocks())
-        return np.asarray(sum(root.T @ root for root in roots))
+    def _mixed(self, sums: Floats) -> Floats:
+        return _kronecker(self._mixing[0].T, self._mixing[1].T, sums)
 
     def collect(self, values: Floats) -> Floats:
-        columns = values.reshape(len(values), -1).T
-        sums = [((self.first.T * column) @ self.second).ravel() for column in columns]
-        return np.transpose(sums).reshape(-1, *values.shape[1:])
+        return self._mixed(self._columns @ values)
 
     def spread(self, coefficients: Floats) -> Floats:
-        tables = coefficients.T.reshape(-1, *self.shape)
-        values = [np.einsum("ij,ij->i", self.first @ table, self.second) for table in tables]
-        return np.transpose(values).reshape(-1, *coefficients.shape[1:])
+        return np.asarray(self._rows @ _kronecker(*self._mixing, coefficients))
 
     def variances(self, root: Matrix) -> Floats:
-        return np.concatenate([((rows @ root) ** 2).sum(axis=1) for _, rows in self._blocks()])
+        return row_squares(self._rows, _kronecker(*self._mixing, root))
+
+
+def _sparse_products(left: Any, right: Any) -> Any:
+    """`_products` of two sparse arrays that have four entries in every row."""
+    from scipy.sparse import csr_array
+
+    entries = _products(left.data.reshape(-1, 4), right.data.reshape(-1, 4))
+    columns = left.indices.reshape(-1, 4, 1) * right.shape[1] + right.indices.reshape(-1, 1, 4)
+    shape = len(entries), left.shape[1] * right.shape[1]
+    return csr_array((entries.ravel(), columns.ravel(), 4 * left.indptr), shape=shape)
 
 
 def _products(left: Matrix, right: Matrix) -> Matrix:

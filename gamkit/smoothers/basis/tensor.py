@@ -26,7 +26,7 @@ from gamkit.smoothers.tuner import Tuner
 _USUAL_KNOTS = 12
 _MOST_KNOTS = 32
 _LONGEST_STEP = 3.0
-_SETTLED = 1e-3
+_SETTLED = 0.02
 """A Newton step in log lam this short leaves an error of about its square."""
 
 
