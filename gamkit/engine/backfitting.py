@@ -143,8 +143,8 @@ class Backfitter:
         then, coefficients_then = self._linearised_at
         if not (
             self.is_dear
-            and _within(weights, then, 0.03)
-            and self.problem.parametric_reach(coefficients - coefficients_then) < 0.1
+            and _within(weights, then, 0.1)
+            and self.problem.parametric_reach(coefficients - coefficients_then) < 0.2
         ):
             self.linear.reweight(working.residuals)
             self._linearised_at = weights, coefficients
@@ -265,10 +265,11 @@ class Backfitter:
 def _within(weights: Floats, earlier: Floats, share: float) -> bool:
     """Whether the weights have moved by less than `share` on average, and not far at any node.
 
-    An update overshoots, and sweeps diverge, at a node whose weight has doubled unnoticed.
+    An update overshoots, and sweeps diverge, at a node whose weight has doubled unnoticed. One
+    whose weight has fallen is merely slower to settle.
     """
     if weights.shape != earlier.shape:
         return False
     moves = np.abs(weights - earlier)
-    nowhere_far = (moves <= min(10 * share, 0.5) * earlier).all()
+    nowhere_far = (moves <= 10 * share * earlier).all() and (weights <= 1.5 * earlier).all()
     return bool(nowhere_far and moves.sum() < share * earlier.sum())

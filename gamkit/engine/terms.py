@@ -129,7 +129,9 @@ class Component:
         operator = self.tuner.choose(self.response, scale, leeway)
         if self.least_df and operator.df < self.least_df:
             operator = self._floor = self._floor or self.tuner.for_df(self.least_df)
-        return self.tuner.for_df(self.most_df) if operator.df > self.most_df else operator
+        if self.most_df < np.inf and operator.df > self.most_df:
+            return self.tuner.for_df(self.most_df)
+        return operator
 
     @property
     def evidence(self) -> Floats:

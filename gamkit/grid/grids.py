@@ -20,9 +20,18 @@ def locate(x: Floats, nodes: Floats, *, fractions: bool = True) -> tuple[Codes, 
     """The last node at or below each x (else the first), and the fraction of the way onwards."""
     index = np.empty(len(x), np.uint32)
     fraction = np.empty(len(x), np.float32) if fractions else NO_FRACTIONS
-    buckets = np.zeros(2 + min(len(x) // 2, max(2**13, 2 * len(nodes))), np.uint32)
+    buckets = np.zeros(2 + _bucket_count(len(x), nodes), np.uint32)
     loops.locate(np.ascontiguousarray(x, float), nodes, buckets, index, fraction)
     return index, fraction
+
+
+def _bucket_count(n_rows: int, nodes: Floats) -> int:
+    """Enough equal buckets to part most neighbouring nodes, if the rows are worth so many."""
+    count = max(2**13, 2 * len(nodes))
+    if n_rows > 4 * count and len(nodes) > 1:
+        narrow = np.quantile(np.diff(nodes), 0.1)
+        count = max(count, int(min(2 * (nodes[-1] - nodes[0]) / (narrow + 1e-200), 2**22)))
+    return min(n_rows // 2, count)
 
 
 class Grid(Protocol):
