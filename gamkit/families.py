@@ -226,16 +226,14 @@ class Family:
         with np.errstate(all="ignore"):
             variance, residuals = self.variance(mean), y - mean
             precision = (1.0 if prior is None else prior) / variance
-            slope = variance if self._is_canonical else self.mean_slope(eta)
+            if type(self.link) is links.Log:
+                slope = mean
+            else:
+                slope = variance if type(self.link) is links.Logit else self.mean_slope(eta)
             gain = precision * slope
             np.multiply(gain, slope, out=weights)
             np.multiply(gain, residuals, out=scores)
             return self.deviance(y, mean, prior), float((precision * residuals) @ residuals)
-
-    @property
-    def _is_canonical(self) -> bool:
-        canonical = links.Logit if self.is_binomial else links.Log
-        return type(self.link) is canonical and (self.is_binomial or "poisson" in self.name)
 
     def log_likelihood(self, y: Floats, mean: Floats, prior: Floats, scale: float) -> float:
         """As R's `glm` counts it: binomial weights are trials. NaN for a quasi family."""

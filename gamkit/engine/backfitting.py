@@ -183,7 +183,9 @@ class Backfitter:
         """Whether, at their present rate, the sweeps would take too long to reach `tol`."""
         if len(steps) <= (3 if self.is_dear else 8) or self.sweeps < self._widened_at + 3:
             return False
-        rate = min(steps[-1] / (steps[-2] + 1e-300), 1)
+        rate = steps[-1] / (steps[-2] + 1e-300)
+        if rate > 1:  # One long step may only be mending a jump.
+            rate = min(math.sqrt(steps[-1] / (steps[-3] + 1e-300)), 1)
         return bool(steps[-1] * rate ** (_PATIENCE + len(self.problem.terms) / 2) > tol)
 
     def _attend_to_slow_terms(self, residuals: Residuals, jump: Floats, step: Floats) -> None:

@@ -22,9 +22,13 @@ from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Residuals
 from gamkit.engine.terms import Component
 from gamkit.grid.matrices import block_slices, orthonormal
+from gamkit.grid.sampling import Sample
 from gamkit.smoothers.cosines import cosines
 
 _ROWS_PER_WAVE = 50
+_PEAKED = 50
+"""A term whose greatest leverage is this many times its usual one has its tails sampled more."""
+_ROWS_PER_LEVERAGE = 200
 _SAMPLED_DAMPING = 0.02
 _MOST_WAVES = 2500
 _MOST_LEVELS = 500
@@ -53,11 +57,10 @@ class Coupling:
         }
         self._by_term = [term.side_by_side(self._waves) for term in problem.terms]
         self.size = sum(waves.shape[1] for waves in self._by_term)
-        sample = max(_ROWS_PER_WAVE * self.size, 10_000, problem.n_rows // 16)
-        stride = 1 if slow else max(problem.n_rows // sample, 1)
-        shared, own = linear.products_with(residuals, self._by_term, stride)
+        sample = None if slow else self._sample()
+        shared, own = linear.products_with(residuals, self._by_term, sample)
         self._slopes = linear.solve(shared)
-        damping = 1e-7 if stride == 1 else _SAMPLED_DAMPING
+        damping = 1e-7 if sample is None else _SAMPLED_DAMPING
         self._overlap = own - shared.T @ self._slopes - (1 - damping) * np.eye(self.size)
         self._dfs = np.full(len(self._waves), np.nan)
 
@@ -76,6 +79,19 @@ class Coupling:
             change[block] += waves @ step[: waves.shape[1]]
             step = step[waves.shape[1] :]
         return change
+
+    def _sample(self) -> Sample | None:
+        """The rows that G is estimated from, or `None` if it would take most of them."""
+        problem = self._problem
+        count = max(_ROWS_PER_WAVE * self.size, 10_000, problem.n_rows // 16)
+        if 2 * count > problem.n_rows:
+            return None
+        boosts = {}
+        for position, (term, waves) in enumerate(zip(problem.terms, self._by_term, strict=True)):
+            leverages, weights = (waves**2).sum(axis=1), term.prior
+            if leverages.max() * weights.sum() > _PEAKED * (leverages @ weights):
+                boosts[problem.first_smooth + position] = leverages * _ROWS_PER_LEVERAGE
+        return Sample(count / problem.n_rows, boosts)
 
     def _refresh(self) -> None:
         """Measure the smoothers again if their smoothness has moved."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,25 +62,26 @@ def fit_model(
         )
     layouts = _first_layouts(data, n_rows, specs, controls.exact)
 
-    def run(data: Partitions[Rows], layouts: Sequence[Layout], last: _Start | None) -> Fit:
+    def run(
+        data: Partitions[Rows], layouts: Sequence[Layout], last: _Start | None
+    ) -> Iterator[Fit]:
         problem = Problem(data, n_rows, parametric, specs, layouts, controls.select)
-        if last is None:
-            return Fit(*read_out(local_scoring(problem, family, controls)))
-        return Fit(*read_out(local_scoring(problem, last.family, controls, last.on(problem))))
+        own, start = (family, None) if last is None else (last.family, last.on(problem))
+        return (Fit(*read_out(each)) for each in local_scoring(problem, own, controls, start))
 
-    fit = run(data, layouts, None)
-    for _ in range(_MOST_REFINEMENTS):
-        finer = _refined(fit)
+    start = None
+    for refinements in range(_MOST_REFINEMENTS + 1):
+        fit, finer = _until_outgrown(run(data, layouts, start), refinements < _MOST_REFINEMENTS)
         if finer is None:
             break
         layouts, start = finer, _Start.of(fit)
         del fit  # Its rows' places on the old grids are as large as the data.
-        fit = run(data, layouts, start)
     if robust:
         assert isinstance(data, InMemory)
         for _ in range(REWEIGHTINGS):
             reweighted, variance_ratio = _downweighted(data, fit.predictor)
-            fit = replace(run(reweighted, layouts, _Start.of(fit)), variance_ratio=variance_ratio)
+            *_, fit = run(reweighted, layouts, _Start.of(fit))
+            fit = replace(fit, variance_ratio=variance_ratio)
     return fit
 
 
@@ -123,6 +124,14 @@ class _Start:
             for level, part in enumerate(term.components):
                 coefficients[block][part.cells] = function.of_level(level, part.nodes.points)
         return coefficients
+
+
+def _until_outgrown(fits: Iterator[Fit], may_refine: bool) -> tuple[Fit, list[Layout] | None]:
+    """The first of the `fits` that needs finer grids, and those; or else the last."""
+    for fit in fits:
+        if may_refine and (finer := _refined(fit)):
+            return fit, finer
+    return fit, None
 
 
 def _refined(fit: Fit) -> list[Layout] | None:

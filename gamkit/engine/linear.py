@@ -12,6 +12,7 @@ from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Residuals
 from gamkit.errors import GamError
 from gamkit.grid.matrices import block_slices
+from gamkit.grid.sampling import Sample
 
 _ALIASED = 1e-8
 """A column is aliased if those before it leave less than this share of its sum of squares."""
@@ -78,11 +79,11 @@ class LinearPart:
         return self._expanded(self._solve(self._reduced(right)))
 
     def products_with(
-        self, residuals: Residuals, others: Sequence[Matrix], stride: int
+        self, residuals: Residuals, others: Sequence[Matrix], sample: Sample | None
     ) -> tuple[Matrix, Matrix]:
         """XᵀWU and UᵀWU, where U has the columns `others` on each smooth term's nodes."""
         maps = [np.hstack(pair) for pair in zip(self._trends, others, strict=True)]
-        computed = residuals.gram([None] * self._problem.first_smooth + [*maps], stride)
+        computed = residuals.gram([None] * self._problem.first_smooth + [*maps], sample)
         own, theirs = self._places([columns.shape[1] for columns in others])
         return computed[own[:, None], theirs], computed[theirs[:, None], theirs]
 

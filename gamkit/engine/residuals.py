@@ -18,6 +18,7 @@ from gamkit.families import Family, Working
 from gamkit.grid.basis import ONES, Basis, NodeBasis
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.grid.products import Weighted, gram, pairs, sandwiched
+from gamkit.grid.sampling import Sample
 
 Expanded: TypeAlias = tuple[Sequence[Basis], Working]
 Maps: TypeAlias = Sequence[Matrix | None]
@@ -32,8 +33,8 @@ class Residuals(Protocol):
     def subtract(self, block: int, change: Floats) -> None:
         """Take B·change from r."""
 
-    def gram(self, maps: Maps, stride: int = 1) -> Matrix:
-        """XᵀWX for X = (B₁·map₁, ...); an estimate from one row in `stride` will do."""
+    def gram(self, maps: Maps, sample: Sample | None = None) -> Matrix:
+        """XᵀWX for X = (B₁·map₁, ...), or an estimate of it from the `sample`."""
 
 
 class RowResiduals:
@@ -58,18 +59,12 @@ class RowResiduals:
 
         return self._pieces.total(one_pass)
 
-    def gram(self, maps: Maps, stride: int = 1) -> Matrix:
-        def sampled(piece: Expanded) -> Weighted:
-            bases, working = piece
-            if stride == 1:
-                return Weighted(bases, working.full_weights)
-            # Uneven steps, so as not to fall in with a cycle in the data.
-            steps = np.arange(len(working.scores) // stride)
-            rows = ((steps + steps * 0.6180339887 % 1) * stride).astype(np.intp)
-            weights = np.ones(len(rows)) if working.weights is None else working.weights[rows]
-            return Weighted([basis.rows(rows) for basis in bases], stride * weights)
+    def gram(self, maps: Maps, sample: Sample | None = None) -> Matrix:
+        def weighted(piece: Expanded) -> Weighted:
+            rows = Weighted(piece[0], piece[1].full_weights)
+            return rows if sample is None else sample.of(rows)
 
-        return self._pieces.map(sampled).pooled(lambda near: gram(near.pieces, maps))
+        return self._pieces.map(weighted).pooled(lambda near: gram(near.pieces, maps))
 
 
 class TableResiduals:
@@ -88,7 +83,7 @@ class TableResiduals:
     def scores(self, blocks: Sequence[int]) -> list[Floats]:
         return [self._scores[block] for block in blocks]
 
-    def gram(self, maps: Maps, stride: int = 1) -> Matrix:
+    def gram(self, maps: Maps, sample: Sample | None = None) -> Matrix:
         upper = {
             (j, k): sandwiched(maps[j], table, maps[k]) for (j, k), table in self._tables.items()
         }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ from gamkit.families import Family
 
 _LOOSENESS = 0.1
 """An early weighted problem is solved to this share of its step: the next will replace it."""
+_ROUGH = 2.0
+"""In standard errors."""
 _MOST_HALVINGS = 30
 _SWEEPS_PER_ITERATION = 5
 
@@ -64,14 +66,19 @@ class Solution:
 
 def local_scoring(
     problem: Problem, family: Family, controls: Controls, start: Floats | None = None
-) -> Solution:
-    """Iterate until no term has more than `controls.tol` standard errors still to move."""
+) -> Iterator[Solution]:
+    """Iterate until no term has more than `controls.tol` standard errors still to move.
+
+    Where iterations are dear, a rough solution comes before the last, so that a caller who finds
+    the grids too coarse can stop early.
+    """
     backfitter = Backfitter(problem, family.known_scale, controls.on_sweep)
     rule = _StoppingRule.of(backfitter, controls)
     coefficients, working, is_anchored = _begin(backfitter, family, start)
     looseness = 0.0 if family.is_linear and problem.terms else _LOOSENESS
     alpha_change = math.inf if family.estimates_alpha else 0.0
     history: tuple[Iteration, ...] = ()
+    owes_rough_solution = backfitter.is_dear
     while True:
         sweeps_left = rule.most_sweeps - backfitter.sweeps
         outcome = backfitter.solve(working, coefficients, rule.inner_tol, looseness, sweeps_left)
@@ -83,12 +90,17 @@ def local_scoring(
         remaining = max(0.0 if is_last_problem else _later_steps(history), outcome.remaining)
         is_flat = _squared_length(working, step, outcome) < rule.inner_tol**2
         drift = step if family.has_boundary and is_flat and _is_large(problem, step) else None
+        converged = remaining < controls.tol or drift is not None
+        history = (*history[:-1], history[-1]._replace(separated=int(drift is not None)))
+        solution = Solution(
+            backfitter, outcome.coefficients, family, history, remaining, converged, drift
+        )
         if drift is not None or rule.is_met(history, remaining):
-            converged = remaining < controls.tol or drift is not None
-            history = (*history[:-1], history[-1]._replace(separated=int(drift is not None)))
-            return Solution(
-                backfitter, outcome.coefficients, family, history, remaining, converged, drift
-            )
+            yield solution
+            return
+        if owes_rough_solution and remaining < _ROUGH:
+            owes_rough_solution = False
+            yield solution
 
         coefficients, working = _advance(
             backfitter, family, coefficients, working, outcome, is_anchored
