@@ -203,7 +203,7 @@ class GAMResults(Estimates):
         posterior, hold = self._derived.analysis.posterior, extrapolate == "constant"
         with threads(self._n_jobs):
             eta = prediction.linear_predictor(model, design.rows, extrapolate)
-            se = np.sqrt(posterior.variance(model.predictor, design.rows, hold=hold))
+            se = np.sqrt(posterior.variance(model.predictor.layout, design.rows, hold=hold))
         return PredictionResults(
             design.index,
             design.expand(eta),
