@@ -237,18 +237,20 @@ class Family:
 
     def log_likelihood(self, y: Floats, mean: Floats, prior: Floats, scale: float) -> float:
         """As R's `glm` counts it: binomial weights are trials. NaN for a quasi family."""
-        from scipy.special import gammaln, xlog1py, xlogy
+        from scipy.special import gammaln
 
         if self.is_quasi:
             return math.nan
         with np.errstate(all="ignore"):
             if not self.is_binomial:
                 return float(self.distribution.loglike(y, mean, prior, scale=scale))
-            events, others = prior * y, prior - prior * y
-            mixed = (events > 0) & (others > 0)
-            ways = gammaln(prior[mixed] + 1) - gammaln(events[mixed] + 1)
-            ways -= gammaln(others[mixed] + 1)
-            return float(ways.sum() + np.sum(xlogy(events, mean) + xlog1py(others, -mean)))
+            # The deviance is measured from the saturated model, which is sure of a 0 or a 1.
+            mixed = (y > 0) & (y < 1)
+            trials, shares = prior[mixed], y[mixed]
+            events, others = trials * shares, trials - trials * shares
+            ways = gammaln(trials + 1) - gammaln(events + 1) - gammaln(others + 1)
+            saturated = ways.sum() + events @ np.log(shares) + others @ np.log1p(-shares)
+            return float(saturated - self.deviance(y, mean, prior) / 2)
 
 
 def make_family(family: Any = "gaussian", link: Any = None) -> Family:

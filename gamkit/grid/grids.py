@@ -29,7 +29,7 @@ def _bucket_count(n_rows: int, nodes: Floats) -> int:
     """Enough equal buckets to part most neighbouring nodes, if the rows are worth so many."""
     count = max(2**13, 2 * len(nodes))
     if n_rows > 4 * count and len(nodes) > 1:
-        narrow = np.quantile(np.diff(nodes), 0.1)
+        narrow = np.sort(np.diff(nodes))[len(nodes) // 10]
         count = max(count, int(min(2 * (nodes[-1] - nodes[0]) / (narrow + 1e-200), 2**22)))
     return min(n_rows // 2, count)
 

@@ -150,16 +150,22 @@ def tally(x: Floats, origin: Floats, per_unit: Floats, children: Indices, bins: 
         bins[leaf, 2] = value if value > bins[leaf, 2] else bins[leaf, 2]
 
 
+@inlined
+def _cubic(coefficients: Matrix, first: np.uint64, curve: int, t: float) -> float:
+    second = first + _ONE
+    third = second + _ONE
+    value = coefficients[third, curve] + t * coefficients[third + _ONE, curve]
+    value = coefficients[second, curve] + t * value
+    return coefficients[first, curve] + t * value  # type: ignore[no-any-return]
+
+
 @compiled
 def horner(x: Floats, index: Codes, breaks: Floats, coefficients: Matrix, out: OutMatrix) -> None:
     """Evaluate piecewise cubics; row 4i + p of `coefficients` multiplies (x − breaks[i])^p."""
     for row in range(x.size):
-        piece = np.uint64(index[row])
-        t = x[row] - breaks[piece]
-        first = np.uint64(4 * index[row])
-        second = first + _ONE
-        third = second + _ONE
+        t, first = x[row] - breaks[np.uint64(index[row])], np.uint64(4 * index[row])
+        if out.shape[1] == 1:  # Setting up a vectorised loop would cost more than the cubic.
+            out[row, 0] = _cubic(coefficients, first, 0, t)
+            continue
         for curve in range(out.shape[1]):
-            value = coefficients[third, curve] + t * coefficients[third + _ONE, curve]
-            value = coefficients[second, curve] + t * value
-            out[row, curve] = coefficients[first, curve] + t * value
+            out[row, curve] = _cubic(coefficients, first, curve, t)
