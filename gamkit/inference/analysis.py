@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from gamkit.arrays import Matrix
 from gamkit.engine.fit import Fit
 from gamkit.engine.readout import aliased_columns, design_coefficients, term_function
 from gamkit.errors import blaming
+from gamkit.grid.threads import in_parallel
 from gamkit.inference.bias import smoothing_bias
 from gamkit.inference.directions import (
     is_judged_locally,
@@ -22,6 +26,10 @@ from gamkit.inference.limits import MOST_LEVELS_AS_COLUMNS, check_joint_size
 from gamkit.inference.posterior import CurveUncertainty, LevelUncertainty, Posterior
 from gamkit.inference.term_tests import Alternatives, TermTests, random_intercept_tests
 from gamkit.smoothers.curves import Trend
+from gamkit.smoothers.plugin import Plugin
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -34,12 +42,15 @@ def analyse(fit: Fit, scale: float, df_scale: float) -> Analysis:
     """`df_scale` is the residual df of an estimated `scale`, or infinity if the scale is known."""
     check_joint_size(fit)
     problem = fit.problem
-    terms = []
-    for position, term in enumerate(problem.terms):
-        form = _CurveTerm if term.spec.smoother.centred else _RandomTerm
-        with blaming(term.spec.label):
-            absent = position in fit.solution.backfitter.linear.duplicates
-            terms.append((_AbsentTerm if absent else form)(fit, position))
+    # Threads only contend over a small fit, and a user's own smoother may not be safe on them.
+    is_shared = fit.solution.backfitter.is_dear and not any(
+        isinstance(term.spec.smoother, Plugin) for term in problem.terms
+    )
+
+    def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        return in_parallel(function, items) if is_shared else list(map(function, items))
+
+    terms = for_each(partial(_smooth_term, fit), range(len(problem.terms)))
     parametric = _parametric_columns(fit)
     system = JointSystem(fit, [*parametric, *(term.columns for term in terms)])
     # Each smooth's bias has a normal variable of its own, after the system's.
@@ -47,10 +58,17 @@ def analyse(fit: Fit, scale: float, df_scale: float) -> Analysis:
     own = [block.model @ root[span] for block, span in zip(parametric, system.model, strict=False)]
     params = design_coefficients(problem, np.vstack(own))
     params[aliased_columns(fit.solution)] = 0.0
-    return Analysis(
-        Posterior(params, tuple(term.uncertainty(system, root, scale) for term in terms)),
-        tuple(term.tests(system, scale, df_scale) for term in terms),
-    )
+    smooths = for_each(lambda term: term.uncertainty(system, root, scale), terms)
+    tests = for_each(lambda term: term.tests(system, scale, df_scale), terms)
+    return Analysis(Posterior(params, tuple(smooths)), tuple(tests))
+
+
+def _smooth_term(fit: Fit, position: int) -> _CurveTerm | _RandomTerm | _AbsentTerm:
+    spec = fit.problem.terms[position].spec
+    with blaming(spec.label):
+        if position in fit.solution.backfitter.linear.duplicates:
+            return _AbsentTerm(fit, position)
+        return (_CurveTerm if spec.smoother.centred else _RandomTerm)(fit, position)
 
 
 def _unpenalised(model: Matrix) -> Columns:
@@ -145,7 +163,8 @@ class _RandomTerm(_SmoothTerm):
         own = np.append(np.zeros(self.term.size), scale / self._ridge)
         if self.block in system.absorbed:
             slopes, diagonal = system.absorbed[self.block]
-            loadings[:-1], own[:-1] = slopes @ -root, scale / diagonal
+            np.matmul(slopes, -root, out=loadings[:-1])
+            own[:-1] = scale / diagonal
         else:
             loadings[:-1] = root[system.model[self.block]]
         return LevelUncertainty(loadings, own)

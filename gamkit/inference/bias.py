@@ -40,12 +40,13 @@ def smoothing_bias(component: Component, directions: Directions, loadings: Matri
     in_units = np.divide(difference**2, unit, out=np.zeros(len(unit)), where=unit > 0)
     squares = unit * chosen.apply(in_units)
     basis = np.hstack([component.trend.columns, directions.values])
-    sampling = _variances(basis * directions.narrowing, loadings)
-    excess = np.clip(
-        _MULTIPLE * squares - _NOISE * sampling, 0, _MOST * _variances(basis, loadings)
+    covariance = loadings @ loadings.T
+    sampling, whole = (
+        _variances(each, covariance) for each in (basis * directions.narrowing, basis)
     )
+    excess = np.clip(_MULTIPLE * squares - _NOISE * sampling, 0, _MOST * whole)
     return rough.curve(np.sqrt(excess))
 
 
-def _variances(basis: Matrix, loadings: Matrix) -> Floats:
-    return np.asarray(np.abs(np.einsum("ij,ij->i", basis @ (loadings @ loadings.T), basis)))
+def _variances(basis: Matrix, covariance: Matrix) -> Floats:
+    return np.asarray(np.abs(np.einsum("ij,ij->i", basis @ covariance, basis)))

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, qr_multiply
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.engine.fit import Fit
@@ -62,20 +62,25 @@ class JointSystem:
             self.absorbed[k] = slopes[:, model], diagonals[k]
         self._own = [products[span[:, None], span] for span in spans[1::2]]
         products = products[model]
-        system = products.take(model, axis=1)
+        system, border = products.take(model, axis=1), products.take(extras, axis=1).T
+        del products
         system.flat[:: self.size + 1] += np.concatenate([block.penalties for block in blocks])
         self.root = _inverse_root(system)
         """Upper triangular R with R·Rᵀ = (XᵀWX + P)⁻¹."""
-        border = products.take(extras, axis=1)
-        self._explained = blas.dtrmm(1.0, self.root, border.T, side=1) if border.size else border.T
+        if border.size:
+            border = blas.dtrmm(1.0, self.root, border, side=1, overwrite_b=True)
+        self._explained = border
 
     def adjusted(self, block: int, removed: Indices) -> Matrix:
         """A block's extras' products, less what the model explains without `removed` columns."""
         explained = self._explained[self._extras[block]]
-        # Leaving columns out of the model projects their rows of R away.
-        own = np.linalg.qr(self.root[removed].T)[0]
-        explained -= explained @ own @ own.T
-        return np.asarray(self._own[block] - explained @ explained.T)
+        adjusted = self._own[block] - explained @ explained.T
+        if len(removed) and len(explained):
+            # Leaving columns out of the model projects their rows of R away.
+            later = slice(removed.min(), None)
+            restored = qr_multiply(self.root[removed, later].T, explained[:, later])[0]
+            adjusted += restored @ restored.T
+        return np.asarray(adjusted)
 
 
 def _spans(widths: Sequence[int]) -> list[Indices]:
@@ -136,8 +141,12 @@ def _cross_tabulate(fit: Fit, blocks: Sequence[Columns]) -> tuple[Any, ...]:
             return rows.total(lambda piece: piece.cross_product(left, right))
 
         def with_columns(k: int) -> Matrix:
-            parts = [mapped(table(k, j), own) for j, own in enumerate(maps) if own.shape[1]]
-            return np.hstack([np.empty((len(maps[k]), 0)), *parts])
+            spans = block_slices(own.shape[1] for own in maps)
+            products = np.empty((len(maps[k]), spans[-1].stop))
+            for j, span in enumerate(spans):
+                if span.stop > span.start:
+                    products[:, span] = mapped(table(k, j), maps[j])
+            return products
 
         return (
             weighed.total(lambda both: both[1]),
@@ -150,14 +159,18 @@ def _cross_tabulate(fit: Fit, blocks: Sequence[Columns]) -> tuple[Any, ...]:
 
 
 def _inverse_root(matrix: Matrix) -> Matrix:
+    """Overwrites `matrix`."""
     if not matrix.size:
         return matrix
     units = 1 / np.sqrt(np.maximum(np.diag(matrix), 1e-300))
-    scaled = matrix * units * units[:, None]
+    matrix *= units
+    matrix *= units[:, None]
     # Unpenalised smooths can overlap exactly; their errors are then huge rather than undefined.
     for ridge in (_RIDGE, 1e-9, 1e-5):
-        scaled.flat[:: len(scaled) + 1] = 1 + ridge
-        factor, failed = lapack.dpotrf(scaled)
+        matrix.flat[:: len(matrix) + 1] = 1 + ridge
+        factor, failed = lapack.dpotrf(matrix.T)
         if not failed:
-            return np.asarray(units[:, None] * lapack.dtrtri(factor)[0])
+            root = lapack.dtrtri(factor, overwrite_c=True)[0]
+            root *= units[:, None]
+            return np.asarray(root)
     raise GamError("The terms overlap too much for standard errors. Remove one of those alike.")
