@@ -24,11 +24,14 @@ class Tuner(ABC):
 
     continuous = True
     """Whether the smoothness can lie between the ladder's rungs."""
+    slack = 0.0
+    """The share of a rung that is too slight a change in smoothness to be worth a new operator."""
 
     def __init__(self, nodes: Nodes, weights: Floats) -> None:
         self.nodes = nodes
         self.weights = weights
         self._rungs: dict[int, Operator] = {}
+        self._last_between: tuple[float, Operator] | None = None
 
     @abstractmethod
     def at(self, smoothness: Any) -> Operator:
@@ -49,6 +52,15 @@ class Tuner(ABC):
         if position not in self._rungs:
             self._rungs[position] = self.at(self.ladder[position])
         return self._rungs[position]
+
+    def between(self, position: float) -> Operator:
+        """The operator at a fractional position on the ladder, or one within `slack` of it."""
+        if position == int(position):
+            return self.rung(int(position))
+        if self._last_between is None or abs(position - self._last_between[0]) > self.slack:
+            below, above = self.ladder[int(position) : int(position) + 2]
+            self._last_between = position, self.at(below * (above / below) ** (position % 1))
+        return self._last_between[1]
 
     def scores(self, response: Floats, scale: float) -> Floats:
         """A criterion in units of deviance at each rung, lower being better; inf rules one out.
@@ -82,10 +94,7 @@ class Tuner(ABC):
                 lowest -= (before - after) ** 2 / (8 * (before + after))
         if leeway:
             position = _rise(scores - lowest, position, leeway)
-        if not self.continuous or position == int(position):
-            return self.rung(int(position))
-        below, above = self.ladder[int(position) : int(position) + 2]
-        return self.at(below * (above / below) ** (position % 1))
+        return self.between(position if self.continuous else int(position))
 
     def for_df(self, df: float) -> Operator:
         """The operator whose df is `df`, or as near to it as the smoother can come."""
@@ -96,13 +105,8 @@ class Tuner(ABC):
             return self.rung(max(rougher - 1, 0))
         if not self.continuous:
             return min(self.rung(rougher - 1), self.rung(rougher), key=lambda at: abs(at.df - df))
-        ends = self.rung(rougher - 1), self.rung(rougher)
-        smoother, ratio = self.ladder[rougher - 1], self.ladder[rougher] / self.ladder[rougher - 1]
-
-        def between(share: float) -> Operator:
-            return ends[int(share)] if share in (0, 1) else self.at(smoother * ratio**share)
-
-        return between(brentq(lambda share: between(share).df - df, 0, 1, xtol=1e-8))
+        ends, precision = (rougher - 1, rougher), max(self.slack, 1e-8)
+        return self.between(brentq(lambda at: self.between(at).df - df, *ends, xtol=precision))
 
 
 def _rise(excess: Floats, start: float, height: float) -> float:

@@ -163,14 +163,14 @@ class LocalFit:
     def _in_space(self, x: Matrix, radii: Floats) -> Iterator[Window]:
         """An empty window is widened to twice the distance of the nearest site."""
         kernel, points = KERNELS[self.kernel], self.sites.points
-        sites, centres = points / self.sites.units, x / self.sites.units
+        sites, centres = np.ascontiguousarray((points / self.sites.units).T), x / self.sites.units
         for group in clusters(centres):
             # No site beyond these can be in a window, even a widened one.
             middle = centres[group].mean(axis=0, keepdims=True)
-            away, spread = distances(middle, sites)[0], distances(middle, centres[group]).max()
+            away, spread = distances(middle, sites)[0], distances(middle, centres[group].T).max()
             bound = max(radii[group].max() * kernel.reach, 2 * (away.min() + spread)) + spread
             near = np.flatnonzero(away <= bound * (1 + 1e-9))
-            apart = distances(centres[group], sites[near])
+            apart = distances(centres[group], sites.take(near, axis=1))
             nearest, reach = apart.min(axis=1), radii[group] * kernel.reach
             reach = np.where(nearest < reach * (1 - 1e-12), reach, 2 * nearest)
             inside = apart < reach[:, None]

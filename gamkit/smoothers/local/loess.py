@@ -98,7 +98,10 @@ class _LoessTuner(LocalTuner):
 
     @property
     def first_rung(self) -> int:
-        return len(_WIDE_SPANS) + 3
+        """A span of a third, falling on many rows as the best span does."""
+        shrinkage = max(self._n_rows / 1000, 1) ** (-1 / (2 * self.degree + 3))
+        rungs = math.log(shrinkage) / math.log(RUNG_RATIO) / self.nodes.n_predictors
+        return len(_WIDE_SPANS) + 3 + round(rungs)
 
     def _neighbours(self, span: float) -> int:
         """The guard keeps 100 × 0.29 from rounding down to 28."""

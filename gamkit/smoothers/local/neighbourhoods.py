@@ -118,7 +118,10 @@ class RankedRows:
         last_start = round(self.ranks[-1]) - further
         if not self.complete:
             # Between these, both ends of a run move in a line.
-            starts = np.unique(np.clip([self.ranks, self.ranks - further], 1, last_start))
+            starts = np.sort(np.append(self.ranks - further, self.ranks), kind="stable")
+            starts = np.concatenate(
+                [[1], starts[(starts > 1) & (starts < last_start)], [last_start]]
+            )
             left, right = np.interp([starts, starts + further], self.ranks, self.values)
             return NearestRun(left, right, True)
         if self.ranks[-1] == len(self.ranks):  # No ties.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -86,11 +86,11 @@ class LocalOperator(Operator):
         return self.fit.by_node((block[:3] for block in self.fit.blocks(x, derivative)), len(x))
 
     def crowding(self) -> Floats:
-        """A window needs ten cells to a side, and more if so few rows lie in it that each tells."""
+        """A window needs six cells to a side, and more if so few rows lie in it that each tells."""
         x, through = self.nodes.points, np.cumsum(self.nodes.counts)
         widths = self.fit.widths(x)
         rows = np.interp(x + widths, x, through) - np.interp(x - widths, x, through)
-        per_length = (10 + 1200 / (rows + 20)) / widths
+        per_length = (6 + 1200 / (rows + 20)) / widths
         return np.asarray(np.diff(x) * np.maximum(per_length[1:], per_length[:-1]))
 
 
@@ -99,10 +99,13 @@ class LatticeOperator(LocalOperator):
 
     def __init__(self, whole: LocalOperator, lattice: Lattice) -> None:
         super().__init__(whole.nodes, whole.weights, whole.smoothness, whole.fit, whole.room)
-        assert whole.nodes.axes is not None
-        self._axes, self._lattice = whole.nodes.axes, lattice
+        self._lattice = lattice
         self._fitted = LocalWeights(self.fit, lattice.points, self.room)
-        self._to_nodes = lattice.on_axes(self._axes)
+        self._to_nodes: Callable[[Floats], Floats] = (
+            lattice.on_axes(self.nodes.axes)
+            if self.nodes.axes
+            else lattice.matrix(self.nodes.points).dot
+        )
 
     @cached_property
     def influence(self) -> Floats:
@@ -124,13 +127,15 @@ class LatticeOperator(LocalOperator):
 
         It is the chords that are fitted to the rows, so the response falls short by this much.
         """
-        table = values.reshape(*map(len, self._axes), -1)
+        axes = self.nodes.axes
+        assert axes is not None
+        table = values.reshape(*map(len, axes), -1)
         errors = np.zeros(table.shape)
-        for k, (axis, widths) in enumerate(zip(self._axes, cell_widths(self.nodes), strict=True)):
+        for k, (axis, widths) in enumerate(zip(axes, cell_widths(self.nodes), strict=True)):
             if len(axis) > 2:
                 gaps = np.diff(axis)
                 slopes = np.diff(np.moveaxis(table, k, -1)) / gaps
                 bends = np.diff(slopes) / (gaps[1:] + gaps[:-1]) * 2
-                bends = np.pad(bends, [(0, 0)] * len(self._axes) + [(1, 1)], mode="edge")
+                bends = np.pad(bends, [(0, 0)] * len(axes) + [(1, 1)], mode="edge")
                 errors += np.moveaxis(bends * widths**2 / 12, -1, k)
         return errors.reshape(values.shape)

@@ -31,7 +31,7 @@ RUNG_RATIO = 0.7
 
 _CRITERIA = ("aic", "cv", "gcv")
 _MOST_EXACT = 20_000
-_GRIDS = {1: (200, 4000), 2: (32, 30_000), 3: (11, 40_000)}
+_GRIDS = {1: (300, 4000), 2: (32, 30_000), 3: (11, 40_000)}
 """By the number of predictors: the first grid's nodes per axis, and the most nodes in all."""
 _VERTICES_PER_RADIUS = {1: 10.0, 2: 7.0, 3: 4.0}
 _FEWEST_VERTICES = {2: 28, 3: 8}
@@ -39,6 +39,9 @@ _MOST_PROBES = 24
 _MOST_WEIGHTS_KEPT = 2**25
 _RUNGS_IN_A_BATCH = 5
 _FEW_NODES = 2000
+_MANY_ROWS = 50_000
+_SLACK_PER_PREDICTOR = 0.015
+"""In rungs: half a percent of a window's width."""
 _HOPELESS = 30
 """A score this far above the best ends the search for rougher fits."""
 
@@ -104,7 +107,7 @@ class LocalTuner(Tuner):
         self.unit = 1.0
         """What a chosen smoothness is a multiple of."""
         self._automatic = smoother.automatic
-        self._latest: LocalOperator | None = None
+        self.slack = _SLACK_PER_PREDICTOR * nodes.n_predictors * smoother.automatic
         self._options = repr(smoother)
         self._sketches: dict[range, _Sketched] = {}
 
@@ -132,15 +135,9 @@ class LocalTuner(Tuner):
         return self.remembered("ladder", self.candidates)
 
     def at(self, smoothness: Any) -> LocalOperator:
-        """A choice has three digits, so that one operator serves once it settles."""
-        if not self._automatic:
-            return self._operator(smoothness)
-        rounded = float(f"{smoothness / self.unit:.3g}") * self.unit
-        if self._latest is None or self._latest.smoothness != rounded:
-            self._latest = self._operator(rounded)
-        return self._latest
-
-    def _operator(self, smoothness: Any) -> LocalOperator:
+        """A choice has three digits, so that it can be typed in as it is shown."""
+        if self._automatic:
+            smoothness = float(f"{smoothness / self.unit:.3g}") * self.unit
         fit = self.fit_for(smoothness)
         whole = LocalOperator(self.nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT)
         if self.nodes.exact or self.nodes.n_predictors == 1:
@@ -170,13 +167,14 @@ class LocalTuner(Tuner):
             if scores[position] - COST_PER_DF * df > best:
                 break  # Smoother fits can save no more than the cost of these df.
         n_nodes = np.count_nonzero(self.weights)
+        validates = self.criterion in ("cv", "gcv")
         for position in range(start + 1, len(scores)):
-            all_noise = self.criterion in ("cv", "gcv") or best < 1.5 * n_nodes + 2 * _HOPELESS
+            all_noise = validates or best < 1.5 * n_nodes + 2 * _HOPELESS
             if all_noise and scores[position - 1] > best + _HOPELESS:
                 break
             scores[position], df = score(position)
             best = min(best, scores[position])
-            if df > n_nodes - 1.001:
+            if df > n_nodes - 1.001 or (not validates and COST_PER_DF * df > best):
                 break
         return scores
 
@@ -184,10 +182,11 @@ class LocalTuner(Tuner):
         """The rungs that are sketched together: first those that most searches reach."""
         if not self.batches_rungs:
             return range(position, position + 1)
-        usual = start + _RUNGS_IN_A_BATCH
-        if position < usual:
-            return range(usual)
-        first = position - (position - usual) % _RUNGS_IN_A_BATCH
+        smoothest = max(start - 3, 0) if self.nodes.n_rows > _MANY_ROWS else 0
+        usual = range(smoothest, start + _RUNGS_IN_A_BATCH)
+        if position < usual.stop:
+            return usual if position in usual else range(usual.start)
+        first = position - (position - usual.stop) % _RUNGS_IN_A_BATCH
         return range(first, first + _RUNGS_IN_A_BATCH)
 
     def _scores_of(self, batch: range, response: Floats, scale: float) -> list[tuple[float, float]]:
@@ -240,8 +239,10 @@ class LocalTuner(Tuner):
         smoothness, used = self.ladder[position], self.nodes.counts > 0
         fit = self.fit_for(smoothness)
         sketch = LocalOperator(self.nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT // 8)
-        if self.nodes.axes is not None and not self._in_full:
-            sketch = LatticeOperator(sketch, self._lattice(fit, sketch=True))
+        if not self._in_full:
+            lattice = self._lattice(fit, sketch=True)
+            if self.nodes.axes is not None or len(lattice.points) < len(self.nodes):
+                sketch = LatticeOperator(sketch, lattice)
         return _Sketched(partial(_applied, sketch, used), sketch.influence[None, used])
 
     @property
@@ -265,14 +266,11 @@ class LocalTuner(Tuner):
     @cached_property
     def _probes(self) -> list[Floats]:
         """For each axis, the fullest node at each of its values that has rows."""
-        assert self.nodes.axes is not None
-        place = np.arange(len(self.nodes)).reshape([len(axis) for axis in self.nodes.axes])
-        probes = []
-        for k, size in enumerate(place.shape):
-            slabs = np.moveaxis(place, k, 0).reshape(size, -1)
-            fullest = slabs[np.arange(size), self.nodes.counts[slabs].round(6).argmax(axis=1)]
-            probes.append(self.nodes.points[fullest[self.nodes.counts[fullest] > 0]])
-        return probes
+        used = self.nodes.counts > 0
+        points = self.nodes.points[used][
+            np.argsort(-self.nodes.counts[used].round(6), kind="stable")
+        ]
+        return [points[np.unique(column, return_index=True)[1]] for column in points.T]
 
 
 def _trimmed_deviation(histogram: Histogram) -> float:

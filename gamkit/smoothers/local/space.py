@@ -31,9 +31,22 @@ def clusters(x: Matrix) -> Iterator[Indices]:
 
 
 def distances(x: Matrix, sites: Matrix) -> Matrix:
-    from scipy.spatial.distance import cdist
+    """A row for each of `x`. The `sites` have a row for each axis."""
+    apart = np.zeros((len(x), sites.shape[1]))
+    _add_distances(np.ascontiguousarray(x), np.ascontiguousarray(sites), apart)
+    return apart
 
-    return np.asarray(cdist(x, sites))
+
+@compiled
+def _add_distances(x: Matrix, sites: Matrix, apart: OutMatrix) -> None:
+    for i in range(x.shape[0]):
+        row = apart[i]
+        for axis in range(x.shape[1]):
+            along, centre = sites[axis], x[i, axis]
+            for j in range(row.size):
+                row[j] += (along[j] - centre) * (along[j] - centre)
+        for j in range(row.size):
+            row[j] = math.sqrt(row[j])
 
 
 @dataclass(frozen=True)
@@ -69,33 +82,42 @@ class NearestInSpace(Radius):
         rows, x = self.rows, x / self.rows.units
         radii = np.empty(len(x))
         if rows.cells is None or self.count > rows.counts.sum() - 0.5:
+            sites = np.ascontiguousarray(rows.points.T)
             for group in clusters(x):
-                radii[group] = self._of_cluster(x[group])
+                radii[group] = self._of_cluster(x[group], sites)
             return radii
         # The loop takes three axes, so a flat one may be added.
         x, points, cells = (
             np.ascontiguousarray(np.pad(each, [(0, 0), (0, 3 - each.shape[1])]).T)
             for each in (x, rows.points, rows.cells)
         )
-        rim = np.empty((3, len(rows.counts)))
-        _spread_radii(x, points, cells, rows.counts, cells.max(), self.count - 0.5, rim, radii)
+        margins, rim = cells.max(axis=0) / 2 * 1.001, np.empty((3, len(rows.counts)))
+        # The nodes are in lexical order, so those in reach along the first axis are consecutive.
+        rightmost = np.maximum.accumulate(points[0] + margins)
+        leftmost = np.minimum.accumulate((points[0] - margins)[::-1])[::-1]
+        extents = np.array([margins, leftmost, rightmost])
+        _spread_radii(x, points, cells, extents, rows.counts, self.count - 0.5, rim, radii)
         return radii
 
-    def _of_cluster(self, x: Matrix) -> Floats:
+    def _of_cluster(self, x: Matrix, sites: Matrix) -> Floats:
         """Only the nodes near the rim of the cluster's central window have to be sorted."""
-        points, counts = self.rows.points, self.rows.counts
+        counts = self.rows.counts
         if self.count > counts.sum() - 0.5:
-            return np.asarray(distances(x, points).max(axis=1))
+            return np.asarray(distances(x, sites).max(axis=1))
         centre = x.mean(axis=0, keepdims=True)
-        apart = distances(centre, points)
+        apart = distances(centre, sites)
         excess = apart[0] - _reach_of_count(apart, counts, self.count)[0]
-        margin = 2 * distances(centre, x).max() + 1e-9 * apart.max()
+        margin = 2 * distances(centre, x.T).max() + 1e-9 * apart.max()
         rim, wanted = np.abs(excess) <= margin, self.count - counts[excess < -margin].sum()
-        return _reach_of_count(distances(x, points[rim]), counts[rim], wanted)
+        return _reach_of_count(distances(x, sites.compress(rim, axis=1)), counts[rim], wanted)
 
 
 def _reach_of_count(apart: Matrix, counts: Floats, wanted: float) -> Floats:
     """In each row of distances, the least that takes in the `wanted` count."""
+    whole = counts.astype(np.intp)
+    if whole.sum() <= 3 * len(counts) and (whole == counts).all():  # Selecting outruns sorting.
+        by_row = apart if (whole == 1).all() else np.repeat(apart, whole, axis=1)
+        return np.partition(by_row, round(wanted) - 1)[:, round(wanted) - 1]
     order = np.argsort(apart, axis=1)
     last = (np.cumsum(counts[order[:, :-1]], axis=1) < wanted - 1e-6).sum(axis=1)
     each = np.arange(len(apart))
@@ -107,38 +129,38 @@ def _spread_radii(
     x: Matrix,
     points: Matrix,
     cells: Matrix,
+    extents: Matrix,
     counts: Floats,
-    widest: float,
     wanted: float,
     rim: OutMatrix,
     radii: OutFloats,
 ) -> None:
     """The radii that hold `wanted` rows, when a node's rows lie evenly through its cell's depth.
 
-    The radius changes no faster than x moves, so the last one brackets the next. The nodes in the
-    bracket are gathered in `rim`: where the rows of each start, their depth and their density.
+    The radius changes hardly faster than x moves, so the last one brackets the next; if it turns
+    out not to, the point is done again. The nodes in the bracket are gathered in `rim`: where the
+    rows of each start, their depth and their density.
     """
-    radius, first, last = 0.0, 0, counts.size - 1
-    for i in range(radii.size):
+    margins, leftmost, rightmost = extents[0], extents[1], extents[2]
+    radius, first, i, is_bracketed = 0.0, 0, 0, False
+    while i < radii.size:
         a, b, c = x[0, i], x[1, i], x[2, i]
         step = math.sqrt((a - x[0, i - 1]) ** 2 + (b - x[1, i - 1]) ** 2 + (c - x[2, i - 1]) ** 2)
-        step = step * 1.001 + 1e-5 * radius + widest / 2 if i else 1e100
+        step = step * 1.2 + 1e-3 * radius if is_bracketed else 1e100
         low, high = max(radius - step, 0.0), radius + step
-        reach = high + widest / 2
-        inner, outer = max(low - widest / 2, 0.0) ** 2, reach * reach
-        while first > 0 and points[0, first] >= a - reach:  # The nodes are in lexical order.
+        while first > 0 and rightmost[first] >= a - high:
             first -= 1
-        while first < last and points[0, first] < a - reach:
+        while first < counts.size - 1 and rightmost[first] < a - high:
             first += 1
         size, short, farthest = 0, wanted, 0.0
         for j in range(np.uint64(first), np.uint64(counts.size)):
-            u, v, w = points[0, j] - a, points[1, j] - b, points[2, j] - c
-            if u > reach:
+            if leftmost[j] > a + high:
                 break
+            u, v, w = points[0, j] - a, points[1, j] - b, points[2, j] - c
             square = u * u + v * v + w * w
-            if square > outer:
+            if square > (high + margins[j]) ** 2:
                 continue
-            if square < inner:
+            if square < max(low - margins[j], 0.0) ** 2:
                 short -= counts[j]
                 continue
             apart = math.sqrt(square)
@@ -146,16 +168,19 @@ def _spread_radii(
             depth = math.sqrt(across / (square + 1e-300)) + 1e-6 * (apart + cells[0, j]) + 1e-100
             rim[0, size], rim[1, size], rim[2, size] = apart - depth / 2, depth, counts[j] / depth
             size, farthest = size + 1, max(farthest, apart + depth)
-        high = min(high, farthest)
+        high, is_found = min(high, farthest), False
         for _ in range(_MOST_STEPS):  # Newton's method, kept within the bracket.
             excess, slope = -short, 1e-200
             for j in range(size):
                 covered = min(max(radius - rim[0, j], 0.0), rim[1, j])
                 excess += covered * rim[2, j]
                 slope += rim[2, j] * ((covered > 0) & (covered < rim[1, j]))
-            if abs(excess) < 1e-7 * wanted:
+            is_found = abs(excess) < 1e-7 * wanted
+            if is_found:
                 break
             low, high = (radius, high) if excess < 0 else (low, radius)
             radius -= excess / slope
             radius = radius if low < radius < high else (low + high) / 2
+        is_bracketed = is_found or not is_bracketed
         radii[i] = radius
+        i += is_bracketed
