@@ -117,10 +117,11 @@ class _Fitter:
     n_jobs: int | None
 
     def in_memory(self, formula: str, data: Any, reading: dict[str, Any]) -> tuple[Fit, GAMResults]:
-        spec, design = learn(formula, data, **reading)
-        terms = [_term_spec(term) for term in spec.smooth_terms]
-        pieces = partitioned(design.rows, terms)
-        work = self._run(spec, terms, pieces, len(design.rows), design.n_missing)
+        with threads(self.n_jobs):
+            spec, design = learn(formula, data, **reading)
+            terms = [_term_spec(term) for term in spec.smooth_terms]
+            pieces = partitioned(design.rows, terms)
+            work = self._run(spec, terms, pieces, len(design.rows), design.n_missing)
         return work.fit, GAMResults(work.model, work, design, self.n_jobs)
 
     def on_dask(

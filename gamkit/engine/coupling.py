@@ -13,6 +13,8 @@ fixed point, which therefore does not depend on U, or on G being estimated from 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import block_diag, lapack
 
@@ -42,7 +44,7 @@ class Coupling:
         problem: Problem,
         linear: LinearPart,
         residuals: Residuals,
-        active: list[int],
+        active: Sequence[int],
         slow: set[int],
     ) -> None:
         self._problem, self._linear = problem, linear

@@ -69,13 +69,13 @@ def fit_model(
         own, start = (family, None) if last is None else (last.family, last.on(problem))
         return (Fit(*read_out(each)) for each in local_scoring(problem, own, controls, start))
 
-    start = None
-    for refinements in range(_MOST_REFINEMENTS + 1):
-        fit, finer = _until_outgrown(run(data, layouts, start), refinements < _MOST_REFINEMENTS)
+    fit, finer = _until_outgrown(run(data, layouts, None), may_refine=True)
+    for refinements_left in reversed(range(_MOST_REFINEMENTS)):
         if finer is None:
             break
         layouts, start = finer, _Start.of(fit)
         del fit  # Its rows' places on the old grids are as large as the data.
+        fit, finer = _until_outgrown(run(data, layouts, start), refinements_left > 0)
     if robust:
         assert isinstance(data, InMemory)
         for _ in range(REWEIGHTINGS):

@@ -23,6 +23,8 @@ from gamkit.grid.partitions import Partitions
 from gamkit.smoothers.layout import Layout
 
 _ROWS_TO_CONDITION_ON = 5000
+_DEAR_WORK = 200_000
+"""From this many rows times terms, a sweep costs more than setting up the coarse correction."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,11 @@ class Problem:
     @property
     def size(self) -> int:
         return int(self.slices[-1].stop)
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether sweeps cost enough for it to pay to save some."""
+        return self.n_rows * (len(self.terms) - 1) > _DEAR_WORK
 
     @property
     def smooth_slices(self) -> list[slice]:

@@ -19,6 +19,7 @@ from gamkit.grid.basis import ONES, Basis, NodeBasis
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.grid.products import Weighted, gram, pairs, sandwiched
 from gamkit.grid.sampling import Sample
+from gamkit.grid.threads import in_parallel
 
 Expanded: TypeAlias = tuple[Sequence[Basis], Working]
 Maps: TypeAlias = Sequence[Matrix | None]
@@ -72,13 +73,14 @@ class TableResiduals:
 
     def __init__(self, scores: Sequence[Floats], tables: dict[tuple[int, int], Any]) -> None:
         self._scores, self._tables = list(scores), tables
-
-    def _table(self, left: int, right: int) -> Any:
-        return self._tables[left, right] if left <= right else self._tables[right, left].T
+        blocks = range(len(scores))
+        self._by_block = [
+            [tables[j, k] if j <= k else tables[k, j].T for j in blocks] for k in blocks
+        ]
 
     def subtract(self, block: int, change: Floats) -> None:
-        for other, scores in enumerate(self._scores):
-            self._scores[other] = scores - self._table(other, block) @ change
+        moved = zip(self._scores, self._by_block[block], strict=True)
+        self._scores = [scores - table @ change for scores, table in moved]
 
     def scores(self, blocks: Sequence[int]) -> list[Floats]:
         return [self._scores[block] for block in blocks]
@@ -129,7 +131,11 @@ def linearise(
                 np.array([working.deviance, working.pearson]),
                 [basis.node_weights(rows.weights) for basis in smooths],
                 [basis.collect(working.scores) for basis in bases],
-                {pair: rows.cross_product(*pair) for pair in needed},
+                dict(
+                    zip(
+                        needed, in_parallel(lambda at: rows.cross_product(*at), needed), strict=True
+                    )
+                ),
             )
 
     pieces = problem.pieces.map(expand)

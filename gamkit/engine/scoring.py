@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gamkit.arrays import Floats
-from gamkit.engine.backfitting import Backfitter, Outcome, still_to_come
+from gamkit.engine.backfitting import Backfitter, Outcome
 from gamkit.engine.dispersion import improved_alpha
+from gamkit.engine.measures import still_to_come
 from gamkit.engine.problem import Piece, Problem
 from gamkit.engine.residuals import Linearisation, linearise
 from gamkit.engine.terms import instability
@@ -73,17 +74,17 @@ def local_scoring(
     the grids too coarse can stop early.
     """
     backfitter = Backfitter(problem, family.known_scale, controls.on_sweep)
-    rule = _StoppingRule.of(backfitter, controls)
+    rule = _StoppingRule.of(problem, controls)
     coefficients, working, is_anchored = _begin(backfitter, family, start)
     looseness = 0.0 if family.is_linear and problem.terms else _LOOSENESS
     alpha_change = math.inf if family.estimates_alpha else 0.0
     history: tuple[Iteration, ...] = ()
-    owes_rough_solution = backfitter.is_dear
+    owes_rough_solution = problem.is_dear
     while True:
         sweeps_left = rule.most_sweeps - backfitter.sweeps
         outcome = backfitter.solve(working, coefficients, rule.inner_tol, looseness, sweeps_left)
         step = outcome.coefficients - coefficients
-        change = max(backfitter.distance(step), alpha_change)
+        change = max(backfitter.ruler.distance(step), alpha_change)
         history += (Iteration(working.deviance, change, outcome.sweeps, backfitter.df),)
 
         is_last_problem = family.is_linear and is_anchored
@@ -124,10 +125,10 @@ class _StoppingRule:
     most_sweeps: int
 
     @classmethod
-    def of(cls, backfitter: Backfitter, controls: Controls) -> _StoppingRule:
+    def of(cls, problem: Problem, controls: Controls) -> _StoppingRule:
         """Where sweeps are cheap, go further; without smooths, to a GLM's last digits."""
-        inner_tol = controls.tol if backfitter.is_dear else controls.tol / 5
-        tol = inner_tol if backfitter.problem.terms else min(inner_tol, 1e-9)
+        inner_tol = controls.tol if problem.is_dear else controls.tol / 5
+        tol = inner_tol if problem.terms else min(inner_tol, 1e-9)
         return cls(tol, inner_tol, controls.max_iter, controls.max_iter * _SWEEPS_PER_ITERATION)
 
     def is_met(self, history: Sequence[Iteration], remaining: float) -> bool:

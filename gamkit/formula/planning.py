@@ -65,7 +65,9 @@ def make_plan(formula: str, table: Table, environment: Environment, binomial: bo
     )
     syntax = replace(syntax, terms=terms)
     sources = [*syntax.response, *predictors(syntax)]
-    expressions = {text: bind(text, table, environment) for text in {s.text: s for s in sources}}
+    by_text = {source.text: source for source in sources}
+    table.read_ahead(by_text)
+    expressions = {text: bind(text, table, environment) for text in by_text}
     for text, expression in expressions.items():
         if not expression.inputs:
             raise FormulaError(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,9 @@ from gamkit.arrays import Indices
 from gamkit.errors import DataError, unknown
 from gamkit.formula.columns import Column, RowLabels
 from gamkit.formula.reading import read_column
+from gamkit.grid.threads import in_parallel
+
+_FEWEST_ROWS_TO_SHARE = 30_000
 
 
 class Table:
@@ -42,15 +46,28 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._columns:
-            if name not in self._labels:
-                raise DataError(unknown("column", name, self.names))
-            values = self._source[self._labels[name]]
-            if isinstance(values, pd.DataFrame) and isinstance(self._source, pd.DataFrame):
-                raise DataError(f"The data have {values.shape[1]} columns named {name!r}.")
-            if isinstance(self._source, Mapping) and not _is_sized(values):
-                values = [values] * len(self)
-            self._columns[name] = self.read(values, name)
+            self._columns[name] = self.read(self._values(name), name)
         return self._columns[name]
+
+    def read_ahead(self, names: Iterable[str]) -> None:
+        """Read those of `names` that are long columns, sharing the work between threads."""
+
+        def attempt(named: tuple[str, Any]) -> None:
+            with suppress(DataError):  # It is raised in its turn, when the column is used.
+                self._columns[named[0]] = self.read(named[1], named[0])
+
+        if len(self) >= _FEWEST_ROWS_TO_SHARE:
+            in_parallel(attempt, [(n, self._values(n)) for n in names if n in self._labels])
+
+    def _values(self, name: str) -> Any:
+        if name not in self._labels:
+            raise DataError(unknown("column", name, self.names))
+        values = self._source[self._labels[name]]
+        if isinstance(values, pd.DataFrame) and isinstance(self._source, pd.DataFrame):
+            raise DataError(f"The data have {values.shape[1]} columns named {name!r}.")
+        if isinstance(self._source, Mapping) and not _is_sized(values):
+            return [values] * len(self)
+        return values
 
     def read(self, values: Any, name: str) -> Column:
         """Read values for these rows. A Series is matched by label, anything else by position."""

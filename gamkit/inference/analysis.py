@@ -43,7 +43,7 @@ def analyse(fit: Fit, scale: float, df_scale: float) -> Analysis:
     check_joint_size(fit)
     problem = fit.problem
     # Threads only contend over a small fit, and a user's own smoother may not be safe on them.
-    is_shared = fit.solution.backfitter.is_dear and not any(
+    is_shared = problem.is_dear and not any(
         isinstance(term.spec.smoother, Plugin) for term in problem.terms
     )
 

@@ -4,7 +4,7 @@ import pytest
 from scipy.linalg import block_diag
 
 from gamkit import ConvergenceWarning, DataError, gam
-from gamkit.engine.backfitting import _within
+from gamkit.engine.measures import have_held
 from tests.simulated import additive_frame, distance_in_errors, spline_penalty
 
 DATA = additive_frame(300).round({"x": 2, "z": 1})
@@ -81,5 +81,21 @@ def test_the_fit_does_not_depend_on_the_number_of_threads():
 
 def test_a_weight_that_grows_at_one_node_is_noticed_among_many_that_do_not():
     earlier = np.append(np.full(300, 3000.0), 0.01)
-    assert _within(earlier * 1.0001, earlier, 0.005)
-    assert not _within(np.append(earlier[:-1], 0.03), earlier, 0.005)
+    assert have_held(earlier * 1.0001, earlier, 0.005)
+    assert not have_held(np.append(earlier[:-1], 0.03), earlier, 0.005)
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_long_tails_converge_when_the_correction_is_sampled(family):
+    rng = np.random.default_rng(5)
+    normals = rng.normal(size=(3, 80_000)) + 0.6 * rng.normal(size=80_000)
+    x, z, u = np.exp(1.3 * normals)
+    eta = np.tanh(normals[0]) + 0.5 * np.sin(2 * normals[1])
+    y = rng.poisson(np.exp(eta)) if family == "poisson" else eta > rng.logistic(size=len(x))
+    data = {"y": y, "x": x, "z": z, "u": u, "v": rng.random(len(x))}
+    quick, close = (
+        gam("y ~ s(x) + s(z) + s(u) + s(v)", data, family, tol=tol) for tol in (5e-3, 1e-5)
+    )
+    bands = close.get_prediction(which="linear")
+    assert np.max(np.abs(quick.predict(which="linear") - bands.linear) / bands.linear_se) < 0.1
+    assert np.median(np.abs(bands.linear - eta)) < 0.1

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 
+from gamkit import gam
 from gamkit.smoothers import RandomIntercepts
 from tests.smoothers.node_designs import exact_nodes, hat_matrix, restricted_deviance
 
@@ -59,3 +60,13 @@ def test_levels_that_differ_less_than_noise_get_no_variance():
 
 def test_df_is_met():
     assert levels()[0].for_df(7.5).df == pytest.approx(7.5)
+
+
+@pytest.mark.parametrize(("n_levels", "size"), [(30, 2), (100, 2), (12, 4)])
+def test_small_balanced_groups_are_shrunk_as_the_analysis_of_variance_says(n_levels, size):
+    rng = np.random.default_rng(4)
+    y = rng.normal(size=(n_levels, 1)) + rng.normal(size=(n_levels, size))
+    within, between = y.var(axis=1, ddof=1).mean(), size * y.mean(axis=1).var(ddof=1)
+    fit = gam("y ~ re(g)", {"y": y.ravel(), "g": np.repeat(np.arange(n_levels), size)})
+    assert fit.scale == pytest.approx(within, rel=2e-3)
+    assert fit.edf.iloc[0] == pytest.approx((n_levels - 1) * (1 - within / between), rel=2e-3)

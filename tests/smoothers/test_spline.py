@@ -66,3 +66,10 @@ def test_a_huge_penalty_gives_the_least_squares_line():
     curve = smooth(x, y, weights=weights, lam=1e16)
     assert_allclose(curve(x), np.polyval(np.polyfit(x, y, 1, w=np.sqrt(weights)), x), atol=1e-9)
     assert curve.df == pytest.approx(1)
+
+
+def test_the_means_of_many_precise_rows_are_met():
+    x = np.repeat(np.arange(12.0), 200)
+    truth = np.random.default_rng(1).normal(size=12).repeat(200)
+    y = truth + np.tile([-1e-3, 1e-3], len(x) // 2)
+    assert_allclose(smooth(x, y).fittedvalues, truth, atol=1e-5)
