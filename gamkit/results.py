@@ -22,6 +22,7 @@ from gamkit.inference.estimates import Estimates
 from gamkit.inference.fitted import Derived, FittedModel, Settled
 from gamkit.inference.lazy import LazyRows
 from gamkit.inference.prediction import PredictionResults
+from gamkit.inference.variance import predictor_variance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -203,11 +204,11 @@ class GAMResults(Estimates):
         posterior, hold = self._derived.analysis.posterior, extrapolate == "constant"
         with threads(self._n_jobs):
             eta = prediction.linear_predictor(model, design.rows, extrapolate)
-            se = np.sqrt(posterior.variance(model.predictor.layout, design.rows, hold=hold))
+            variance = predictor_variance(posterior, model.predictor.layout, design.rows, hold=hold)
         return PredictionResults(
             design.index,
             design.expand(eta),
-            design.expand(np.where(np.isnan(eta), np.nan, se)),
+            design.expand(np.where(np.isnan(eta), np.nan, np.sqrt(variance))),
             model.family,
             which == "linear",
             self.scale / prior,

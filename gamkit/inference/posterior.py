@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,12 +11,8 @@ import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.engine.functions import TermFunction
-from gamkit.engine.rows import ParametricLayout, Rows, SmoothColumns
-from gamkit.grid.threads import chunks, in_parallel
+from gamkit.engine.rows import SmoothColumns
 from gamkit.smoothers.layout import stacked, wrapped
-
-_CELLS_AT_A_TIME = 2**19
-_COLUMNS_AT_A_TIME = 64
 
 
 class Errors(NamedTuple):
@@ -113,52 +109,22 @@ class Posterior:
     """A row for each column of the parametric design."""
     smooths: tuple[CurveUncertainty | LevelUncertainty, ...]
 
-    @cached_property
-    def _compact(self) -> Posterior:
-        """The same pointwise errors, with the k-th loading on only k normal variables."""
-        used = [self.params, *(own for smooth in self.smooths for own in smooth.pointwise)]
-        if not 0 < sum(map(len, used)) < self.params.shape[1]:
-            return self
-        rotation = np.linalg.qr(np.vstack(used).T)[0]
+    def span(self, without: Collection[int] = ()) -> Matrix | None:
+        """Orthonormal columns, of which the k-th pointwise loading needs only the first k.
+
+        `None` if there would be as many as there are normal variables.
+        """
+        smooths = [each for k, each in enumerate(self.smooths) if k not in without]
+        used = [self.params, *(own for smooth in smooths for own in smooth.pointwise)]
+        if sum(map(len, used)) >= self.params.shape[1]:
+            return None
+        return np.asarray(np.linalg.qr(np.vstack(used).T)[0])
+
+    def rotated(self, rotation: Matrix) -> Posterior:
         smooths = tuple(smooth.rotated(rotation) for smooth in self.smooths)
         return Posterior(self.params @ rotation, smooths)
 
-    def variance(self, layout: ParametricLayout, rows: Rows, *, hold: bool = False) -> Floats:
-        """The variance of η at each row."""
-        compact = self._compact
-        factors = zip(layout.codings, layout.factor_columns, strict=True)
-        by_cell = [coding @ compact.params[columns] for coding, columns in factors]
-
-        def of_chunk(chunk: slice) -> Floats:
-            part = rows[chunk]
-            cells = zip(by_cell, part.factors, strict=True)
-            terms = zip(compact.smooths, part.smooths, strict=True)
-            errors = [
-                Errors([part.dense.T], compact.params[layout.dense_columns]),
-                *(Errors([loadings[codes]], None) for loadings, codes in cells),
-                *(smooth.at(columns, hold=hold) for smooth, columns in terms),
-            ]
-            loadings = _summed(errors)
-            independent = sum(each.own_variance for each in errors)
-            return np.asarray(np.einsum("ij,ij->i", loadings, loadings) + independent)
-
-        step = max(_CELLS_AT_A_TIME // (compact.params.shape[1] + 1), 256)
-        return np.concatenate(in_parallel(of_chunk, chunks(len(rows), step)))
-
-
-def _summed(errors: Sequence[Errors]) -> Matrix:
-    """The loadings of the sum. One product serves all terms, and skips the mixing's empty half."""
-    mixed = [(each.values, each.mixing) for each in errors if each.mixing is not None]
-    values = np.hstack([block for blocks, _ in mixed for block in blocks])
-    mixing = np.vstack([mixing for _, mixing in mixed])
-    sizes = np.abs(mixing)
-    is_used = sizes > 1e-14 * sizes.max(axis=1, keepdims=True, initial=0)
-    loadings = np.empty((len(values), mixing.shape[1]))
-    for start in range(0, mixing.shape[1], _COLUMNS_AT_A_TIME):
-        columns = slice(start, start + _COLUMNS_AT_A_TIME)
-        first = np.flatnonzero(is_used[:, columns].any(axis=1)).min(initial=len(mixing))
-        np.matmul(values[:, first:], mixing[first:, columns], out=loadings[:, columns])
-    for each in errors:
-        if each.mixing is None:
-            loadings += each.loadings
-    return loadings
+    @cached_property
+    def compact(self) -> Posterior:
+        """The same pointwise errors, on their `span`."""
+        return self if (span := self.span()) is None else self.rotated(span)

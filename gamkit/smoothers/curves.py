@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -26,6 +27,11 @@ class NodeCurve(ABC):
     def slope(self, x: Floats, axis: int) -> Floats:
         """The slope along `axis` with which the curve leaves the range at the edge points `x`."""
         return self(x, derivative=1)
+
+    @property
+    def cubics(self) -> Piecewise | None:
+        """The same values within the range, if they are those of piecewise cubics."""
+        return None
 
     def plus(self, trend: Trend) -> NodeCurve:
         return Trended(self, trend)
@@ -77,6 +83,10 @@ class Trended(NodeCurve):
     def slope(self, x: Floats, axis: int) -> Floats:
         return self.curve.slope(x, axis) + self.trend.slope(x, axis)
 
+    @property
+    def cubics(self) -> Piecewise | None:
+        return None if (own := self.curve.cubics) is None else own.plus(self.trend)
+
 
 @dataclass(frozen=True)
 class Piecewise(NodeCurve):
@@ -112,11 +122,24 @@ class Piecewise(NodeCurve):
     def slope(self, x: Floats, axis: int) -> Floats:
         return self._evaluate(x, 1)
 
-    def plus(self, trend: Trend) -> NodeCurve:
+    def with_tails(self, ends: Floats, slopes: Floats) -> Piecewise:
+        """The curve between the two `ends`, and lines of these `slopes` beyond them."""
+        low, high = ends
+        breaks = np.r_[low, low, self.breaks[(self.breaks > low) & (self.breaks < high)], high]
+        powers = [self._evaluate(breaks, order) / math.factorial(order) for order in range(4)]
+        coefficients = np.stack(powers, axis=1)
+        coefficients[[0, -1], 1], coefficients[[0, -1], 2:] = slopes, 0.0
+        return Piecewise(breaks, coefficients, self.smooth)
+
+    def plus(self, trend: Trend) -> Piecewise:
         coefficients = self.coefficients.copy()
         coefficients[:, 0] += trend(self.breaks)
         coefficients[:, 1] += trend.slopes[0]
         return Piecewise(self.breaks, coefficients, self.smooth)
+
+    @property
+    def cubics(self) -> Piecewise:
+        return self
 
     def _evaluate(self, x: Floats, derivative: int) -> Floats:
         coefficients = self.coefficients.reshape(len(self.breaks), 4, -1)

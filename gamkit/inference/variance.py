@@ -1,0 +1,110 @@
+"""The variance of the additive predictor at new rows: the squared length of their loadings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gamkit.arrays import Floats, Matrix
+from gamkit.engine.rows import ParametricLayout, Rows, SmoothColumns
+from gamkit.grid.threads import chunks, in_parallel
+from gamkit.inference.pair_tables import Summand, squared_lengths
+from gamkit.inference.posterior import CurveUncertainty, Errors, LevelUncertainty, Posterior
+from gamkit.smoothers.layout import wrapped
+
+_CELLS_AT_A_TIME = 2**19
+_COLUMNS_AT_A_TIME = 64
+_FEWEST_ROWS_TO_TABULATE = 10_000
+_MOST_PIECES_TO_TABULATE = 600
+
+
+def predictor_variance(
+    posterior: Posterior, layout: ParametricLayout, rows: Rows, *, hold: bool = False
+) -> Floats:
+    """Of η at each row.
+
+    Writing a row's loadings out costs the square of their number. So with many rows, what the
+    plain curves have beyond the other terms' span is left to `pair_tables`.
+    """
+    smooths = list(posterior.smooths)
+    terms = enumerate(zip(smooths, rows.smooths, strict=True))
+    cubics = {k: found for k, term in terms if (found := _as_cubics(*term, hold=hold))}
+    span = posterior.span(without=cubics) if cubics else None
+    if span is None or 2 * span.shape[1] > max(len(each.loadings) for each in cubics.values()):
+        return _written_out(posterior.compact, layout, rows, hold)
+    variance, beyond = np.zeros(len(rows)), []
+    for k, cubic in cubics.items():
+        smooth, within = smooths[k], cubic.loadings @ span
+        assert isinstance(smooth, CurveUncertainty)
+        if smooth.bias is not None:
+            variance += smooth.bias(rows.smooths[k], hold=hold) ** 2
+        curves = replace(cubic.curves, coefficients=cubic.curves.coefficients @ within)
+        basis = replace(smooth.basis, curves=(curves,))
+        smooths[k] = CurveUncertainty(basis, (span.T,), (np.ones(span.shape[1]),))
+        beyond.append(cubic._replace(loadings=cubic.loadings - within @ span.T))
+    for chunk in chunks(len(rows)):
+        variance[chunk] += squared_lengths([each._replace(x=each.x[chunk]) for each in beyond])
+    rest = Posterior(posterior.params, tuple(smooths)).rotated(span)
+    return variance + _written_out(rest, layout, rows, hold)
+
+
+def _as_cubics(
+    smooth: CurveUncertainty | LevelUncertainty, columns: SmoothColumns, *, hold: bool
+) -> Summand | None:
+    """A plain curve's errors but for its bias, if its pieces are few beside the rows."""
+    is_plain = columns.level is None and columns.multiplier is None
+    if not (is_plain and isinstance(smooth, CurveUncertainty)):
+        return None
+    basis, loadings = smooth.basis, smooth.pointwise[0][: None if smooth.bias is None else -1]
+    most = min(math.sqrt(len(columns.x[0]) * len(loadings) / 50), _MOST_PIECES_TO_TABULATE)
+    curves = basis.curves[0].cubics if len(columns.x[0]) >= _FEWEST_ROWS_TO_TABULATE else None
+    if curves is None or len(curves.breaks) > most:
+        return None
+    (x,) = wrapped(columns.x, basis.period)
+    if basis.bounded:
+        ends = np.append(basis.low, basis.high)
+        curves = curves.with_tails(ends, basis.curves[0].slope(ends, 0) * (not hold))
+    used = replace(curves, coefficients=curves.coefficients[..., : len(loadings)])
+    return Summand(used, loadings, x)
+
+
+def _written_out(posterior: Posterior, layout: ParametricLayout, rows: Rows, hold: bool) -> Floats:
+    factors = zip(layout.codings, layout.factor_columns, strict=True)
+    by_cell = [coding @ posterior.params[columns] for coding, columns in factors]
+
+    def of_chunk(chunk: slice) -> Floats:
+        part = rows[chunk]
+        cells = zip(by_cell, part.factors, strict=True)
+        terms = zip(posterior.smooths, part.smooths, strict=True)
+        errors = [
+            Errors([part.dense.T], posterior.params[layout.dense_columns]),
+            *(Errors([loadings[codes]], None) for loadings, codes in cells),
+            *(smooth.at(columns, hold=hold) for smooth, columns in terms),
+        ]
+        loadings = _summed(errors)
+        independent = sum(each.own_variance for each in errors)
+        return np.asarray(np.einsum("ij,ij->i", loadings, loadings) + independent)
+
+    step = max(_CELLS_AT_A_TIME // (posterior.params.shape[1] + len(posterior.smooths) + 1), 256)
+    return np.concatenate(in_parallel(of_chunk, chunks(len(rows), step)))
+
+
+def _summed(errors: Sequence[Errors]) -> Matrix:
+    """The loadings of the sum. One product serves all terms, and skips the mixing's empty half."""
+    mixed = [(each.values, each.mixing) for each in errors if each.mixing is not None]
+    values = np.hstack([block for blocks, _ in mixed for block in blocks])
+    mixing = np.vstack([mixing for _, mixing in mixed])
+    sizes = np.abs(mixing)
+    is_used = sizes > 1e-14 * sizes.max(axis=1, keepdims=True, initial=0)
+    loadings = np.empty((len(values), mixing.shape[1]))
+    for start in range(0, mixing.shape[1], _COLUMNS_AT_A_TIME):
+        columns = slice(start, start + _COLUMNS_AT_A_TIME)
+        first = np.flatnonzero(is_used[:, columns].any(axis=1)).min(initial=len(mixing))
+        np.matmul(values[:, first:], mixing[first:, columns], out=loadings[:, columns])
+    for each in errors:
+        if each.mixing is None:
+            loadings += each.loadings
+    return loadings
