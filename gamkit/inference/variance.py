@@ -33,7 +33,7 @@ def predictor_variance(
     terms = enumerate(zip(smooths, rows.smooths, strict=True))
     cubics = {k: found for k, term in terms if (found := _as_cubics(*term, hold=hold))}
     span = posterior.span(without=cubics) if cubics else None
-    if span is None or 2 * span.shape[1] > max(len(each.loadings) for each in cubics.values()):
+    if span is None or span.shape[1] > max(len(each.loadings) for each in cubics.values()):
         return _written_out(posterior.compact, layout, rows, hold)
     variance, beyond = np.zeros(len(rows)), []
     for k, cubic in cubics.items():

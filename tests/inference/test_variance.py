@@ -7,7 +7,7 @@ from gamkit.inference import variance
 
 FORMULAS = [
     "s(x) + s(z)",
-    "s(x, 40) + lo(z) + g + I(u + 1e6)",
+    "s(x, 25) + lo(z) + g + I(u + 1e6)",
     "s(x, period=3) + s(z, kind='bin', bins=8) + s(u, kind='pspline')",
     "s(x, kind='bspline', degree=1, df=9) + s(z, 20) + s(u, 1, by=x) + re(g)",
     "0 + s(x) + s(z, shape='increasing')",
