@@ -6,8 +6,10 @@ that is a pass over the rows. Where a pass is dear, the tables BᵢᵀWBⱼ answ
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -16,8 +18,9 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.engine.problem import Piece, Problem
 from gamkit.families import Family, Working
 from gamkit.grid.basis import ONES, Basis, NodeBasis
+from gamkit.grid.matrices import block_slices
 from gamkit.grid.partitions import InMemory, Partitions
-from gamkit.grid.products import Weighted, gram, pairs, sandwiched
+from gamkit.grid.products import Weighted, gram, mapped, pairs, sandwiched
 from gamkit.grid.sampling import Sample
 from gamkit.grid.threads import in_parallel
 
@@ -25,6 +28,7 @@ Expanded: TypeAlias = tuple[Sequence[Basis], Working]
 Maps: TypeAlias = Sequence[Matrix | None]
 
 _MOST_BLOCKS_TO_TABULATE = 8
+_SMALL_TABLE = 2**14
 
 
 class Residuals(Protocol):
@@ -72,27 +76,42 @@ class TableResiduals:
     """Holds each block's scores, and the tables that say how they move."""
 
     def __init__(self, scores: Sequence[Floats], tables: dict[tuple[int, int], Any]) -> None:
-        self._scores, self._tables = list(scores), tables
-        blocks = range(len(scores))
-        self._by_block = [
-            [tables[j, k] if j <= k else tables[k, j].T for j in blocks] for k in blocks
+        self._scores, self._tables = np.concatenate(scores), tables
+        self._slices = block_slices(map(len, scores))
+        self._stacks = [self._stacked(block) for block in range(len(scores))]
+
+    def _stacked(self, block: int) -> list[tuple[slice, Any]]:
+        """A block's column of tables, with the rows of each. Small ones share one product."""
+        column = [
+            (rows, self._tables[k, block] if k <= block else self._tables[block, k].T)
+            for k, rows in enumerate(self._slices)
         ]
+        stacks = []
+        for is_small, run in groupby(column, lambda each: math.prod(each[1].shape) < _SMALL_TABLE):
+            rows, tables = zip(*run, strict=True)
+            if is_small and len(tables) > 1:
+                stack = np.vstack([mapped(table, None) for table in tables])
+                rows, tables = (slice(rows[0].start, rows[-1].stop),), (stack,)
+            stacks += zip(rows, tables, strict=True)
+        return stacks
 
     def subtract(self, block: int, change: Floats) -> None:
-        moved = zip(self._scores, self._by_block[block], strict=True)
-        self._scores = [scores - table @ change for scores, table in moved]
+        for rows, table in self._stacks[block]:
+            self._scores[rows] -= table @ change
 
     def scores(self, blocks: Sequence[int]) -> list[Floats]:
-        return [self._scores[block] for block in blocks]
+        return [self._scores[self._slices[block]].copy() for block in blocks]
 
     def gram(self, maps: Maps, sample: Sample | None = None) -> Matrix:
-        upper = {
-            (j, k): sandwiched(maps[j], table, maps[k]) for (j, k), table in self._tables.items()
-        }
-        blocks = range(len(maps))
-        return np.block(
-            [[upper[j, k] if j <= k else upper[k, j].T for k in blocks] for j in blocks]
+        sizes = (rows.stop - rows.start for rows in self._slices)
+        spans = block_slices(
+            n if m is None else m.shape[1] for n, m in zip(sizes, maps, strict=True)
         )
+        result = np.empty((spans[-1].stop, spans[-1].stop))
+        for (j, k), table in self._tables.items():
+            result[spans[j], spans[k]] = block = sandwiched(maps[j], table, maps[k])
+            result[spans[k], spans[j]] = block.T
+        return result
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _LOOSENESS = 0.1
 """An early weighted problem is solved to this share of its step: the next will replace it."""
 _ROUGH = 2.0
 """In standard errors."""
+_MANY_ROWS = 30_000
 _MOST_HALVINGS = 30
 _SWEEPS_PER_ITERATION = 5
 
@@ -127,7 +128,8 @@ class _StoppingRule:
     @classmethod
     def of(cls, problem: Problem, controls: Controls) -> _StoppingRule:
         """Where sweeps are cheap, go further; without smooths, to a GLM's last digits."""
-        inner_tol = controls.tol if problem.is_dear else controls.tol / 5
+        is_cheap = not problem.is_dear and problem.n_rows < _MANY_ROWS
+        inner_tol = controls.tol / 5 if is_cheap else controls.tol
         tol = inner_tol if problem.terms else min(inner_tol, 1e-9)
         return cls(tol, inner_tol, controls.max_iter, controls.max_iter * _SWEEPS_PER_ITERATION)
 

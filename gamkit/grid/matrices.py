@@ -19,9 +19,12 @@ def block_slices(widths: Iterable[int]) -> list[slice]:
 
 def tridiagonal(diagonal: Floats, beside: Floats) -> Any:
     """The symmetric sparse matrix with these two bands."""
-    from scipy.sparse import diags_array
+    from scipy.sparse import csr_array
 
-    return diags_array([beside, diagonal, beside], offsets=[-1, 0, 1], format="csr")
+    size = len(diagonal)
+    entries = np.column_stack([np.append(0, beside), diagonal, np.append(beside, 0)])
+    columns = np.clip(np.arange(size)[:, None] + [-1, 0, 1], 0, size - 1)
+    return csr_array((entries.ravel(), columns.ravel(), 3 * np.arange(size + 1)), (size, size))
 
 
 def whitening(products: Matrix, *, absolute: float = 0.0, relative: float = 0.0) -> Matrix:
