@@ -65,8 +65,9 @@ def _differences(one: GAMResults, other: GAMResults) -> Iterator[str]:
     same_rows = "Fit both to the same rows, dropping those with missing values first"
     if one.nobs != other.nobs:
         yield f"they use {one.nobs:,} and {other.nobs:,} rows. {same_rows}"
-    if isinstance(one._training, Design) and isinstance(other._training, Design):
-        rows = _by_label(one._training), _by_label(other._training)
+    designs = [fit._training for fit in (one, other) if isinstance(fit._training, Design)]
+    if len(designs) == 2 and not _observed(designs[0]).equals(_observed(designs[1])):
+        rows = [_by_label(_observed(design)) for design in designs]
         if not rows[0].index.equals(rows[1].index):
             yield f"their rows have different index labels. {same_rows}"
         if not np.allclose(*rows, rtol=1e-12, atol=0):
@@ -90,10 +91,13 @@ def _family(model: FittedModel) -> str:
     return f"{family.name} ({', '.join(given)})"
 
 
-def _by_label(design: Design) -> pd.DataFrame:
-    """The responses and weights, in an order that does not depend on the data's."""
-    labels = pd.util.hash_pandas_object(design.series(design.rows.y).index).to_numpy()
-    values = np.column_stack([design.rows.y, design.rows.prior_weights])
+def _observed(design: Design) -> pd.DataFrame:
+    return design.series(design.rows.y).to_frame("y").assign(weight=design.rows.prior_weights)
+
+
+def _by_label(observed: pd.DataFrame) -> pd.DataFrame:
+    """The rows in an order that does not depend on the data's."""
+    labels, values = pd.util.hash_pandas_object(observed.index).to_numpy(), observed.to_numpy()
     order = np.lexsort([*values.T, labels])
     return pd.DataFrame(values[order], labels[order])
 

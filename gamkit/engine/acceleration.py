@@ -18,7 +18,7 @@ from gamkit.engine.residuals import Residuals
 
 _LONGEST_JUMP = 100
 """In steps."""
-_LONGEST_SAMPLED_JUMP = 5
+_LONGEST_SAMPLED_JUMP = 20
 """A correction from a sample of the rows can be far out in a long tail."""
 _PATIENCE = 10
 """The sweeps still to come at which a thorough correction is the cheaper way."""
@@ -41,8 +41,9 @@ class Accelerator:
         self._weights = self._coupled_weights = np.empty(0)
         self._slow: set[int] = set()
         """The terms that sweeps alone are slow to settle."""
-        self._sweeps_since_widening = 0
+        self._sweeps = self._widened_at = 0
         self._steps: list[float] = []
+        """The lengths of the sweeps on the present weighted problem, after a 0."""
         self._is_trusted = True
         self.jump = np.zeros(problem.size)
 
@@ -57,7 +58,7 @@ class Accelerator:
         """After a sweep's `step`, set up, widen or drop the coarse correction."""
         problem, steps = self._problem, self._steps
         steps.append(ruler.distance(step))
-        self._sweeps_since_widening += 1
+        self._sweeps += 1
         if self._is_crawling(tol):
             self._widen(residuals, ruler.by_block(step), ruler.by_block(self.jump + step))
         # Sweeps alone converge. If the steps keep growing, the correction is to blame.
@@ -79,7 +80,8 @@ class Accelerator:
         # Steps that hardly shrink point to a fixed point absurdly far off, or to none.
         longest = _LONGEST_SAMPLED_JUMP if self._coupling else _LONGEST_JUMP
         if length > longest * latest and not self._slow:
-            self.jump, length = np.zeros(len(step)), 0.0
+            self.jump = np.zeros(len(step))
+            return still_to_come(latest, previous)
         # The correction accounts for most of what further sweeps would do.
         most = latest * (0.2 if self._coupling else 1)
         return max(length, min(still_to_come(latest, previous), most))
@@ -87,12 +89,13 @@ class Accelerator:
     def _is_crawling(self, tol: float) -> bool:
         """Whether, at their present rate, the sweeps would take too long to reach `tol`."""
         steps, fewest = self._steps, _SWEEPS_TO_JUDGE_BY if self._problem.is_dear else 8
-        if len(steps) <= fewest or self._sweeps_since_widening < _SWEEPS_TO_JUDGE_BY:
+        # Sweeps are counted over all the weighted problems, each of which may take only two.
+        if self._sweeps < max(fewest, self._widened_at + _SWEEPS_TO_JUDGE_BY) or len(steps) < 3:
             return False
         rate = steps[-1] / (steps[-2] + 1e-300)
-        if rate > 1:  # One long step may only be mending a jump.
-            rate = min(math.sqrt(steps[-1] / (steps[-3] + 1e-300)), 1)
-        return bool(steps[-1] * rate ** (_PATIENCE + len(self._problem.terms) / 2) > tol)
+        if rate > 1 and len(steps) > 3:  # One long step may only be mending a jump.
+            rate = math.sqrt(steps[-1] / (steps[-3] + 1e-300))
+        return bool(steps[-1] * min(rate, 1) ** (_PATIENCE + len(self._problem.terms) / 2) > tol)
 
     def _widen(self, residuals: Residuals, in_sweep: Floats, with_jump: Floats) -> None:
         """Have the correction widened to the terms that moved most, block by block.
@@ -107,4 +110,4 @@ class Accelerator:
         if any(withheld) or moving - self._slow:
             self._slow |= moving
             self._coupling = None
-        self._sweeps_since_widening = 0
+        self._widened_at = self._sweeps

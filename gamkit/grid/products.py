@@ -15,7 +15,6 @@ from gamkit.grid.matrices import block_slices, tridiagonal
 from gamkit.grid.partitions import add, sum_in_parallel
 from gamkit.grid.threads import chunks, in_parallel
 
-_LARGEST_TABLE = 2**21
 _LARGEST_DENSE_DIAGONAL = 256
 _CELLS_AT_A_TIME = 2**19
 
@@ -43,19 +42,35 @@ def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
         return np.reshape(sums, (left.size, right.size))
     if isinstance(right, DenseBasis):
         return cross_product(right, left, weights).T
-    if left is right and len(left.strands) == 1 and left.size > _LARGEST_DENSE_DIAGONAL:
+    if left is right and left.size > _LARGEST_DENSE_DIAGONAL:
         return _with_itself(left, weights)
-    if left.size * right.size > _LARGEST_TABLE:
+    if left.size * right.size > _largest_table(len(weights)):
         return (left.scaled(weights).sparse().T @ right.sparse()).tocsr()
     return _table(left, right, weights)
 
 
+def _largest_table(n_rows: int) -> int:
+    """In cells. A sparse product takes about as much room as eight for each row."""
+    return max(2**21, 8 * n_rows)
+
+
 def _with_itself(basis: NodeBasis, weights: Floats) -> Any:
-    """Tridiagonal, since on one strand a row touches only two neighbouring nodes."""
-    node, fraction, scale = basis.strands[0]
-    bands = np.zeros((basis.size + 1, 2))
-    loops.self_tabulate(node, fraction, weights * scale**2 if scale.size else weights, bands)
-    return tridiagonal(bands[:-1, 0], bands[:-2, 1])
+    """Banded: a row's strands share its fraction, and lie a fixed number of nodes apart."""
+    from scipy.sparse import eye_array
+
+    def of_pair(pair: tuple[int, int]) -> Any:
+        first, second = (basis.strands[k] for k in pair)
+        both = weights * first.scale * second.scale if first.scale.size else weights
+        bands = np.zeros((basis.size + 1, 2))
+        loops.self_tabulate(first.node, first.fraction, both, bands)
+        block = tridiagonal(bands[:-1, 0], bands[:-2, 1])
+        if first is second or not both.any():
+            return block
+        row = np.argmax(both != 0)
+        block = block @ eye_array(basis.size, k=int(second.node[row]) - int(first.node[row]))
+        return block + block.T
+
+    return functools.reduce(add, map(of_pair, pairs(len(basis.strands))))
 
 
 def _table(left: NodeBasis, right: NodeBasis, weights: Floats) -> Matrix:
@@ -135,7 +150,9 @@ def _worth_tabulating(bases: Sequence[Basis], widths: Sequence[int], n_rows: int
     smooths.sort(key=lambda k: -widths[k])
     sizes = np.array([bases[k].size for k in smooths], float)
     cells = np.outer(sizes, sizes)
-    tables = np.where(cells > _LARGEST_TABLE, 75 * n_rows, 3 * n_rows + cells * 4) + 30_000
+    tables = (
+        np.where(cells > _largest_table(n_rows // 2), 75 * n_rows, 3 * n_rows + cells * 4) + 30_000
+    )
     np.fill_diagonal(tables, 2 * n_rows + 100_000)
     tabulating = np.cumsum([0, *np.tril(tables).sum(axis=1)])
     left = np.cumsum([0, *(widths[k] for k in smooths[::-1])])[::-1]

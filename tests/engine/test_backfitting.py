@@ -99,3 +99,12 @@ def test_long_tails_converge_when_the_correction_is_sampled(family):
     bands = close.get_prediction(which="linear")
     assert np.max(np.abs(quick.predict(which="linear") - bands.linear) / bands.linear_se) < 0.1
     assert np.median(np.abs(bands.linear - eta)) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_correlated_terms_are_not_left_to_crawl_over_many_scoring_steps(seed):
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(size=220_000) + 0.1 * rng.normal(size=(2, 220_000))
+    y = np.tanh(x) ** 2 + 0.5 * np.sin(2 * z) > rng.logistic(size=len(x))
+    fit = gam("y ~ s(x) + s(z)", {"y": y, "x": x, "z": z}, "binomial")
+    assert sum(fit.fit_history["sweeps"]) < 20

@@ -25,6 +25,8 @@ BASES = {
     "by": on_grid(5).per_level(LEVELS, 3).scaled(rng.normal(size=ROWS)),
     "scaled": on_grid(300).scaled(rng.normal(size=ROWS)),
     "surface": on_grid(4, 3),
+    "large surface": on_grid(20, 17).per_level(LEVELS, 3),
+    "solid": on_grid(7, 6, 8).scaled(rng.normal(size=ROWS)),
 }
 
 
