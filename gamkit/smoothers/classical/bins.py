@@ -71,6 +71,8 @@ def _checked_cuts(cuts: Any) -> tuple[float, ...]:
 
 
 class _BinTuner(PooledTuner):
+    stride = 1  # A count whose cuts meet a step can be far better than the counts beside it.
+
     def __init__(self, nodes: Nodes, weights: Floats, cuts: Sequence[float] | None) -> None:
         super().__init__(nodes, weights)
         self._cuts = cuts

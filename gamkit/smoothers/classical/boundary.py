@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -56,10 +57,7 @@ class Estimator:
         return [self._normalised(windows) if self.ratio else windows]
 
     def _plain(self, x: Floats, h: Floats, derivative: int = 0) -> Windows:
-        # Symmetry meets the last moment condition.
-        size = derivative + self.order - 1
-        coefficients = _carpentry(self.kernel, size, derivative, np.zeros(1), -np.inf, np.inf)
-        windows = Windows(self.kernel, x, h, coefficients)
+        windows = Windows(self.kernel, x, h, _interior(self.kernel, self.order, derivative))
         return windows.times(h**-derivative) if derivative else windows
 
     def _fitted(self, x: Floats, h: Floats, derivative: int = 0) -> Windows:
@@ -145,6 +143,12 @@ class Estimator:
         if period is not None:
             points = np.concatenate([points[-1:] - period, points, points[:1] + period])
         return points[np.searchsorted((points[:-1] + points[1:]) / 2, x)]
+
+
+@functools.cache
+def _interior(kernel: str, order: int, derivative: int) -> Matrix:
+    # Symmetry meets the last moment condition.
+    return _carpentry(kernel, derivative + order - 1, derivative, np.zeros(1), -np.inf, np.inf)
 
 
 def _carpentry(

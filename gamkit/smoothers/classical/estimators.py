@@ -17,6 +17,7 @@ from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.boundary import BOUNDARIES, NARROWED, Estimator
 from gamkit.smoothers.classical.pooling import PooledTuner
 from gamkit.smoothers.classical.sliding import by_column, in_order
+from gamkit.smoothers.classical.widening import Widening
 from gamkit.smoothers.classical.windows import Cells, Design, Points, Windows, reach
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.local.kernels import KERNELS, kernel_named
@@ -83,6 +84,9 @@ class NadarayaWatson(_KernelEstimator):
     Where a window is empty it is the local mean at the nearest row, with a sixteenth of the
     bandwidth. Near-empty windows make `order=4` and `boundary="kernel"` unstable, since their
     weights can sum to almost zero. There are no derivatives.
+
+    If the rows have weights, as in a binomial or Poisson model, and no `bandwidth` is given, a
+    window is widened where it would hold under a quarter of the usual number of rows.
 
     Parameters
     ----------
@@ -207,18 +211,34 @@ class _KernelTuner(PooledTuner):
         return _KernelTuner(nodes, weights, self.smoother)
 
     def at(self, smoothness: Any) -> Operator:
-        smoother = self.smoother
+        smoother, design, low, high = self.smoother, self.design, self.low, self.high
         if callable(smoothness):
             # A table can be saved with the model, where a function could not.
-            x = np.union1d(self.points, np.linspace(self.low, self.high, 10_001))
+            x = np.union1d(self.points, np.linspace(low, high, 10_001))
             table = x, Bandwidth(smoothness)(x)
+        elif smoother.bandwidth is None and self._is_weighted:
+            table = self._widening.bandwidths(smoothness)
+            if smoother.boundary in ("kernel", "reflect"):
+                # A boundary kernel extrapolates from its rows, so it fades out at a sparse end.
+                before, after = 2 * (table[1][[0, -1]] - smoothness)
+                low, high = low - before, high + after
+                design = smoother.design(self.points, self.weights[self.used], low, high)
         else:
-            table = np.zeros(1), np.array([min(smoothness, 1e6 * (self.high - self.low))], float)
+            table = np.zeros(1), np.array([min(smoothness, 1e6 * (high - low))], float)
         if smoother.period is not None and table[1].max() > 2 * smoother.period:
             raise GamError(f"bandwidth must be at most twice the period, not {table[1].max():g}.")
         options = smoother.ratio, smoother.kernel, int(smoother.order), smoother.boundary
-        estimator = Estimator(self.design, *options, self.low, self.high, table)
-        return _KernelOperator(self, estimator, smoothness)
+        return _KernelOperator(self, Estimator(design, *options, low, high, table), smoothness)
+
+    @cached_property
+    def _is_weighted(self) -> bool:
+        """Local scoring shows itself only by this, from its first step on."""
+        return not np.allclose(self.weights[self.used], self.nodes.counts[self.used])
+
+    @cached_property
+    def _widening(self) -> Widening:
+        counts = self.nodes.counts[self.used]
+        return Widening.of(self.points, counts, self.smoother.kernel, self.smoother.period)
 
     def candidates(self) -> Floats:
         smoother, length = self.smoother, self.high - self.low

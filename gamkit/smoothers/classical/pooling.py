@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from gamkit.arrays import Floats, Indices
 from gamkit.smoothers.nodes import Nodes
+from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.tuner import COST_PER_DF, Tuner
 
 _POOL_SIZES = (1024, 32768)
+_NEARBY = 2
 _NODES_PER_DF = 16
 """The fewest pooled nodes to each df for which a pooled fit stands for the real one."""
 
@@ -31,6 +34,8 @@ class PooledTuner(Tuner):
     """Scores the ladder on the coarsest pooling of the nodes that resolves the best rung."""
 
     continuous = False
+    stride = 3
+    """The rungs to a step, on the first climb up the ladder."""
 
     def __init__(self, nodes: Nodes, weights: Floats) -> None:
         super().__init__(nodes, weights)
@@ -43,23 +48,48 @@ class PooledTuner(Tuner):
     def on(self, nodes: Nodes, weights: Floats) -> PooledTuner:
         """The same smoother on other nodes."""
 
-    def scores(self, response: Floats, scale: float) -> Floats:
-        """RSS/scale + 2.8·df at each rung."""
-        start = 0
+    def choose(self, response: Floats, scale: float, leeway: float = 0.0) -> Operator:
+        """The best rung, unless the choice has been going back and forth for a small gain.
+
+        A rung changes the residuals and weights by which the next sweep scores it, so two rungs
+        can each favour the other for ever. Each return to a rung raises the price of leaving.
+        """
+        scores, choices = self.scores(response, scale, leeway), self._choices
+        best = int(np.argmin(scores))
+        if choices:
+            moves = [rung for rung, _ in itertools.groupby(choices)]
+            if scores[choices[-1]] <= scores[best] + 2 * (len(moves) - len(set(moves))) ** 2:
+                best = choices[-1]
+        if not leeway:
+            choices.append(best)
+            return self.rung(best)
+        too_rough = np.append(scores[best:] >= scores[best] + leeway, True)
+        return self.rung(best + int(np.argmax(too_rough)) - 1)
+
+    def scores(self, response: Floats, scale: float, leeway: float = 0.0) -> Floats:
+        """RSS/scale + 2.8·df at the rungs that matter. A repeated choice is only checked nearby."""
+        last = self._choices[-1:]
+        start = None if last and self._choices[-2:-1] == last else 0
         for size in _POOL_SIZES:
             if len(self.points) > 2 * size:
                 pool = self._pool(size)
                 sums = np.add.reduceat(self.weights * response, self.used[pool.starts])
-                scores = pool.tuner._climb(sums / pool.tuner.weights, scale, start)
-                best = int(np.argmin(scores))
+                search = _Search(pool.tuner, sums / pool.tuner.weights, scale)
+                best = search.run(start, last, leeway)
                 if pool.resolves(pool.tuner.rung(best).df):
-                    return scores
-                start = next(
-                    rung
-                    for rung in range(best + 1)
-                    if not pool.resolves(2 * pool.tuner.rung(rung).df)
-                )
-        return self._climb(response, scale, start)
+                    return search.scores
+                if start is not None:
+                    rungs = [*range(0, best, self.stride), best]
+                    start = next(k for k in rungs if not pool.resolves(2 * pool.tuner.rung(k).df))
+        search = _Search(self, response, scale)
+        search.run(start, last, leeway)
+        return search.scores
+
+    @property
+    def _choices(self) -> list[int]:
+        """The rungs chosen so far on these nodes, under any weights."""
+        choices: list[int] = self.nodes.memo.setdefault(("choices", len(self.ladder)), [])
+        return choices
 
     def stand_in(self, df: float) -> PooledTuner:
         """A tuner, as cheap as may be, on which each smoothness near `df` has the same df."""
@@ -67,24 +97,6 @@ class PooledTuner(Tuner):
         if len(self.points) > 2 * size and self._pool(size).resolves(_NODES_PER_DF * df):
             return self._pool(size).tuner
         return self
-
-    def _climb(self, response: Floats, scale: float, start: int) -> Floats:
-        """The scores of these smoothers can rise and fall again, so look well past the best."""
-        scores = np.full(len(self.ladder), np.inf)
-        best_df = 0.0
-        keep = len(self.points) <= 2 * _POOL_SIZES[-1]
-        for position in range(start, len(scores)):
-            operator = self.rung(position) if keep else self.at(self.ladder[position])
-            # A negative leverage marks an unstable fit, and must not earn a reward.
-            df = float(self.weights @ np.abs(operator.influence)) - 1
-            misfit = self.weights @ (response - operator.apply(response)) ** 2
-            scores[position] = misfit / scale + COST_PER_DF * df
-            excess = scores[position] - scores.min()
-            if excess == 0:
-                best_df = df
-            elif excess > 60 and 2 * best_df + 50 < operator.df <= len(self.points):
-                break
-        return scores
 
     def _pool(self, size: int) -> Pool:
         """About `size` runs, cut half by rank and half by range."""
@@ -103,6 +115,49 @@ class PooledTuner(Tuner):
             tuner.ladder = self.ladder
             self._pools[size] = Pool(starts, tuner)
         return self._pools[size]
+
+
+class _Search:
+    """The scores of a tuner's rungs for one response, infinite where they were not needed."""
+
+    def __init__(self, tuner: PooledTuner, response: Floats, scale: float) -> None:
+        self._tuner, self._response, self._scale = tuner, response, scale
+        self.scores = np.full(len(tuner.ladder), np.inf)
+        self._dfs: dict[int, float] = {}
+
+    def run(self, start: int | None, also: list[int], leeway: float) -> int:
+        """Stride up from `start`, score the rungs in `also`, and then close in on the best."""
+        if start is not None:
+            self._climb(start)
+        while True:
+            for position in also:
+                self._score(position)
+            best = int(np.argmin(self.scores))
+            roughest = max(np.flatnonzero(self.scores <= self.scores[best] + leeway), default=best)
+            nearby = range(len(self.scores))[max(best - _NEARBY, 0) : roughest + _NEARBY + 1]
+            also = [position for position in nearby if position not in self._dfs]
+            if not also:
+                return best
+
+    def _climb(self, start: int) -> None:
+        """The scores of these smoothers can rise and fall again, so look well past the best."""
+        for position in range(start, len(self.scores), self._tuner.stride):
+            self._score(position)
+            best = int(np.argmin(self.scores))
+            is_far_rougher = 2 * self._dfs[best] + 50 < self._dfs[position] <= len(self._response)
+            if is_far_rougher and self.scores[position] > self.scores[best] + 60:
+                return
+
+    def _score(self, position: int) -> None:
+        if position in self._dfs:
+            return
+        tuner, response = self._tuner, self._response
+        keep = len(response) <= 2 * _POOL_SIZES[-1]
+        operator = tuner.rung(position) if keep else tuner.at(tuner.ladder[position])
+        # A negative leverage marks an unstable fit, and must not earn a reward.
+        self._dfs[position] = float(tuner.weights @ np.abs(operator.influence)) - 1
+        misfit = tuner.weights @ (response - operator.apply(response)) ** 2
+        self.scores[position] = misfit / self._scale + COST_PER_DF * self._dfs[position]
 
 
 def whole_steps(top: int) -> Floats:

@@ -15,7 +15,7 @@ from gamkit.errors import GamError, require_number, unknown
 from gamkit.grid.jit import compiled, inlined
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.pooling import PooledTuner, whole_steps
-from gamkit.smoothers.classical.sliding import by_column, in_order, sliding_sums
+from gamkit.smoothers.classical.sliding import by_column, count_below, in_order, sliding_sums
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
@@ -110,10 +110,10 @@ class Neighborhoods:
         """Where the run of each x, in increasing order, starts and stops."""
         size, before = len(self.points), self.rows_before
         if self.symmetric and self.k:
-            left = np.searchsorted(self.points, x)
+            left = count_below(self.points, x)
             right = left + (self.points.take(left, mode="clip") == x)
-            first = np.maximum(np.searchsorted(before, before[left] - self.k, side="right") - 1, 0)
-            stop = np.minimum(np.searchsorted(before, before[right] + self.k), size)
+            first = np.maximum(count_below(before, before[left] - self.k + 0.5) - 1, 0)
+            stop = np.minimum(count_below(before, before[right] + self.k), size)
         else:
             ends = np.empty((2, len(x)), np.uint32)
             _nearest(self.points, before, x, max(self.k, 1), ends[0], ends[1])

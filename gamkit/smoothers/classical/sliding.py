@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gamkit.arrays import Floats, Indices, Matrix, OutFloats, OutMatrix
+from gamkit.arrays import Floats, Indices, Matrix, OutCodes, OutFloats, OutMatrix
 from gamkit.grid.jit import compiled
 
 
@@ -36,6 +36,13 @@ def sliding_sums(
     return sums
 
 
+def count_below(points: Floats, x: Floats) -> Indices:
+    """`np.searchsorted(points, x)`, but in linear time if each x lies near the one before."""
+    counts = np.searchsorted(points, x[:1]).astype(np.uint32).repeat(len(x))
+    _walk(points, x, counts)
+    return counts.astype(np.intp)
+
+
 def in_order(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     """`function(x)`, for a function that needs x to increase."""
     order = np.argsort(x)
@@ -50,6 +57,17 @@ def by_column(function: Callable[[Floats], Floats], response: Floats) -> Floats:
     if response.ndim == 1:
         return function(response)
     return np.column_stack([function(column) for column in response.T])
+
+
+@compiled
+def _walk(points: Floats, x: Floats, counts: OutCodes) -> None:
+    for target in range(1, x.size):
+        count = np.intp(counts[target - 1])
+        while count < points.size and points[count] < x[target]:
+            count += 1
+        while count > 0 and points[count - 1] >= x[target]:
+            count -= 1
+        counts[target] = count
 
 
 @compiled

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
-from gamkit.smoothers.classical.sliding import sliding_sums
+from gamkit.smoothers.classical.sliding import count_below, sliding_sums
 from gamkit.smoothers.local.kernels import KERNELS
 
 _GAUSSIAN_BREAKS = np.arange(-7.0, 8, 2)
@@ -157,7 +157,7 @@ class Design(ABC):
         """How many positions lie before each of the kernel's breaks."""
         breaks = pieces(windows.kernel, 1).x.copy()
         breaks[[0, -1]] *= _CLOSED
-        return [np.searchsorted(self.positions, windows.at(v)) for v in breaks]
+        return [count_below(self.positions, windows.at(v)) for v in breaks]
 
     def _sums(self, windows: Windows, cuts: list[Indices], masses: Floats, shape: Any) -> Matrix:
         """Σⱼ massesⱼ·shape(vⱼ) in each window, for a piecewise polynomial `shape`."""

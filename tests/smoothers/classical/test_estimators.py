@@ -297,7 +297,7 @@ def test_many_gaussian_windows_get_the_values_that_a_few_get(kind):
 @pytest.mark.parametrize(
     ("kind", "family"), [("nadaraya_watson", "poisson"), ("gasser_muller", "binomial")]
 )
-def test_a_fit_that_runs_away_in_a_sparse_tail_names_the_term_and_a_remedy(kind, family):
+def test_a_given_bandwidth_that_runs_away_in_a_tail_names_the_term_and_a_remedy(kind, family):
     rng = np.random.default_rng(0)
     x = rng.normal(size=1000)
     data = {
@@ -306,7 +306,7 @@ def test_a_fit_that_runs_away_in_a_sparse_tail_names_the_term_and_a_remedy(kind,
         "poisson": rng.poisson(np.exp(np.sin(2 * x))),
     }
     with pytest.raises((GamError, GamWarning), match=f"{kind}.*unstable.*loess"):
-        gam(f"{family} ~ s(x, kind='{kind}', boundary='kernel', df=6)", data, family)
+        gam(f"{family} ~ s(x, kind='{kind}', boundary='kernel', bandwidth=0.8)", data, family)
 
 
 def test_priestley_chao_errors_follow_a_response_in_huge_units():

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+from gamkit import gam, smooth
+from gamkit.smoothers.classical.widening import Widening
+
+
+def skewed(seed):
+    random = np.random.default_rng(seed)
+    x, z = random.lognormal(0, 1.5, (2, 1000))
+    eta = (stats.rankdata(x) / 1000) ** 2 + 0.5 * np.sin(6 * stats.rankdata(z) / 1000)
+    binomial, poisson = random.binomial(1, special.expit(eta)), random.poisson(np.exp(eta))
+    return {"x": x, "z": z, "binomial": binomial, "poisson": poisson}, eta
+
+
+@pytest.mark.parametrize("kind", ["nadaraya_watson", "gasser_muller", "priestley_chao"])
+@pytest.mark.parametrize("options", ["", "boundary='kernel'", "df=6"])
+@pytest.mark.parametrize(("family", "error"), [("binomial", 0.4), ("poisson", 0.25)])
+def test_a_sparse_tail_stays_near_the_truth(kind, options, family, error):
+    data, eta = skewed(1)
+    terms = " + ".join(f"s({name}, kind='{kind}', {options})" for name in "xz")
+    fit = gam(f"{family} ~ {terms}", data, family)
+    errors = fit.predict(which="linear") - eta
+    assert fit.converged
+    assert np.abs(errors).max() < 4
+    assert np.std(errors) < error
+
+
+def test_an_even_design_keeps_its_bandwidth():
+    widening = Widening.of(np.linspace(0, 1, 500), np.ones(500), "epanechnikov", None)
+    assert_allclose(widening.bandwidths(0.1)[1], 0.1)
+
+
+def test_a_lone_row_reaches_a_quarter_of_the_usual_rows():
+    x = np.append(np.linspace(0, 1, 500), 9)
+    points, widths = Widening.of(x, np.ones(501), "epanechnikov", None).bandwidths(0.1)
+    assert (np.abs(points - 9) < widths[-1]).sum() >= 25
+
+
+def test_a_widened_cycle_has_no_seam():
+    data, _ = skewed(2)
+    fit = gam("poisson ~ s(x % 24, kind='nadaraya_watson', period=24)", data, "poisson")
+    assert np.ptp(fit.predict({"x": [24 - 1e-7, 1e-7]})) < 1e-4
+
+
+def test_without_weights_the_chosen_bandwidth_gives_the_same_curve():
+    data, _ = skewed(3)
+    chosen = smooth(data["x"], data["poisson"], "nadaraya_watson")
+    given = smooth(data["x"], data["poisson"], "nadaraya_watson", bandwidth=chosen.bandwidth)
+    assert_allclose(chosen.fittedvalues, given.fittedvalues)
