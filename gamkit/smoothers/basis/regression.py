@@ -21,7 +21,6 @@ from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.tuner import Tuner
 
 _COUNTS_TO_TRY = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 30, 38, 48)
-_NODES_PER_KNOT = 25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +56,10 @@ class _RegressionSpline(NodeSmoother):
         # Given knots can crowd into one cell of any grid.
         if isinstance(self.knots, Sequence):
             return Resolution("distinct")
-        size = _NODES_PER_KNOT * int(min(self.knots or self.df or 0, MOST_KNOTS))
-        return Resolution(per_axis=max(size, 400), most=max(2 * size, 4000))
+        # Standard errors take memory for nodes × knots, so many knots get fewer nodes each.
+        knots = int(min(self.knots or self.df or 0, MOST_KNOTS))
+        size = int(np.interp(knots, [16, 100, MOST_KNOTS], [400, 2500, 7000]))
+        return Resolution(per_axis=size, most=max(size + 2000, 4000))
 
 
 @dataclass(frozen=True, kw_only=True)
