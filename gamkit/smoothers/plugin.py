@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -16,6 +17,8 @@ from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.protocol import Curve, Smoother
 from gamkit.smoothers.tuner import Tuner
+
+_TRIAL_ROWS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +42,15 @@ class Plugin(NodeSmoother):
         return Resolution("rows")
 
     def reproduces(self, nodes: Nodes) -> int:
-        """Found by trial: does adding a constant, or a line, to the data add it to the fit?"""
+        """Found by trial: on some of the rows if there are many, since each trial is a fit."""
+        if len(nodes) > 2 * _TRIAL_ROWS:
+            # A smoother that is set for all the rows may fail in any way on fewer.
+            with suppress(Exception):
+                return self._tried(_thinned(nodes))
+        return self._tried(nodes)
+
+    def _tried(self, nodes: Nodes) -> int:
+        """Does adding a constant, or a line, to the data add it to the fit?"""
         operator = _PluginOperator(nodes, nodes.counts, self.smoother)
         x = nodes.points.reshape(len(nodes), -1)
         x = (x - x.mean(axis=0)) / np.ptp(x, axis=0)
@@ -55,6 +66,13 @@ class Plugin(NodeSmoother):
         return int(all(passes(sign * column) for column in x.T for sign in (9, -9)))
 
 
+def _thinned(nodes: Nodes) -> Nodes:
+    """A seeded sample of the nodes, with those at the ends of each predictor's range."""
+    sample = np.random.default_rng(0).choice(len(nodes), _TRIAL_ROWS, replace=False)
+    kept = np.union1d(sample, [nodes.points.argmin(axis=0), nodes.points.argmax(axis=0)])
+    return replace(nodes, points=nodes.points[kept], counts=nodes.counts[kept], axes=None)
+
+
 class _PluginTuner(Tuner):
     def at(self, smoothness: Smoother) -> Operator:
         return _PluginOperator(self.nodes, self.weights, smoothness)
@@ -66,7 +84,12 @@ class _PluginTuner(Tuner):
 class _PluginOperator(Operator):
     """Its `df` is that of its latest fit, since the smoother may choose its own smoothness."""
 
+    _latest: tuple[Floats, Curve] | None = None
+    """A response and its curve, which reading out the model and inference ask for again."""
+
     def _fit(self, response: Floats) -> Curve:
+        if self._latest is not None and np.array_equal(response, self._latest[0]):
+            return self._latest[1]
         used = self.weights > 0
         curve: Curve = self.smoothness.fit(
             self.nodes.points[used], response[used], self.weights[used]
@@ -76,6 +99,7 @@ class _PluginOperator(Operator):
             raise GamError(
                 f"{type(self.smoothness).__name__}.fit must return a callable with a finite `df`."
             )
+        self._latest = response.copy(), curve
         return curve
 
     @property
