@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gamkit.arrays import Floats
-from gamkit.errors import GamError, require_choice, require_number
+from gamkit.errors import GamError, require_choice, require_flag, require_number
 from gamkit.formula import Design, new_weights
 from gamkit.formula.dask_frames import is_dask_frame
 from gamkit.grid.threads import threads
@@ -194,6 +194,11 @@ class GAMResults(Estimates):
         Dask Series. The rest is as in `predict`.
         """
         require_choice("which", which, ("mean", "linear"))
+        if weights is not None and which == "linear" and not self._model.family.is_linear:
+            raise GamError(
+                "weights bear only on the limits for an observation, which the link's scale does "
+                "not have. Leave them out, or use which='mean'."
+            )
         if lazy := self._lazy_rows(data):
             return lazy.get_prediction(data is not None, which, extrapolate, weights)
         model, design = self._model, self._design(data)
@@ -269,6 +274,9 @@ class GAMResults(Estimates):
         from gamkit.report import drawing, effect_plots
         from gamkit.report.panels import Request
 
+        flags = {"residuals": residuals, "exponentiate": exponentiate, "rug": rug, "sharey": sharey}
+        for name, flag in flags.items():
+            require_flag(name, flag)
         model, request = self._model, Request(alpha, simultaneous, derivative, reference, residuals)
         design = self._design(None) if residuals else self._training
         rows = None if design is None else design.rows

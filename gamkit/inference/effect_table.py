@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gamkit.arrays import Floats
-from gamkit.errors import GamError, blaming, require_number, unknown
+from gamkit.errors import GamError, blaming, require_flag, require_number, unknown
 from gamkit.grid.threads import chunks
 from gamkit.inference.effects import Effect, Estimate, crossed
 from gamkit.inference.prediction import critical_value
@@ -33,6 +33,8 @@ def effect_table(
 ) -> pd.DataFrame:
     """See `GAMResults.partial_effect`. `df` is that of the t distribution."""
     require_number("derivative", derivative, at_least=0, at_most=3, whole=True, required=True)
+    require_flag("exponentiate", exponentiate)
+    require_flag("simultaneous", simultaneous)
     multiple = critical_value(alpha, df)
     with blaming(effect.label):
         points = effect.grid() if at is None else _points(effect, at)

@@ -17,12 +17,14 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from gamkit.errors import GamError, require_number
 from gamkit.report.markup import printable
 
 _PANEL_INCHES = 3.9, 3.1
 _LETTERS_ACROSS, _LETTERS_UP = 34, 30
+_HATCH, _HATCH_COLOUR = "///", "0.6"
 
 
 class ShownOnce(Figure):
@@ -161,6 +163,18 @@ def draw_contours(ax: Axes, x: Any, y: Any, heights: Any, name: str, **style: An
     bar = ax.figure.colorbar(filled, ax=ax)
     bar.set_label(_upright(name), parse_math=False)
     return bar
+
+
+def hatch_negative(ax: Axes, x: Any, y: Any, heights: Any, name: str) -> None:
+    """Hatch where `heights`, shape (y, x), are below 0, with a key in the panel's corner."""
+    if not (heights < 0).any():
+        return
+    levels = [2 * np.nanmin(heights), 0]
+    area = ax.contourf(x, y, np.ma.masked_invalid(heights), levels, colors="none", hatches=[_HATCH])
+    area.set(edgecolor=_HATCH_COLOUR, linewidth=0)
+    key = Patch(facecolor="none", edgecolor=_HATCH_COLOUR, hatch=_HATCH, linewidth=0.5)
+    style: dict[str, Any] = {"fontsize": "x-small", "edgecolor": "none", "framealpha": 0.9}
+    ax.legend([key], [name], loc="upper right", borderaxespad=0.2, **style)
 
 
 def draw_rug(ax: Axes, x: Any, bottom: float, top: float, colour: Any) -> None:

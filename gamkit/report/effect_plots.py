@@ -122,7 +122,7 @@ def draw(
 def _quantity(panel: Panel, family: Family, derivative: int, exponentiate: bool) -> str:
     """Such as "Odds ratio vs age = 50"."""
     scale, ratio = _link_words(family)
-    multiplier, reference = panel.view.multiplier, panel.reference
+    multiplier, reference = panel.view.multiplier, panel.request.reference
     if not exponentiate:
         name = _DERIVATIVES[derivative] + (f" ({scale})" if scale else "")
     elif derivative:

@@ -143,7 +143,7 @@ class Painter:
         return ax.plot(x, self._shown(effect), "o", color=colour, markersize=2 if many else 4)[0]
 
     def draw_surface(self, reach: float) -> None:
-        """Filled contours on a colour scale from −`reach` to `reach`."""
+        """Filled contours on a colour scale from −`reach` to `reach`, hatched where unsure."""
         ax, panel = self.ax, self.panel
         first, second = panel.view.numeric[:2]
         side = math.isqrt(len(panel.table))
@@ -155,6 +155,9 @@ class Painter:
         if self.exponentiate:
             ratios = drawing.ratio_ticks(*self._shown([levels[0], levels[-1]]))
             bar.set_ticks(np.log(ratios).tolist(), labels=[f"{ratio:g}" for ratio in ratios])
+        clearance = np.maximum(panel.table["lower"], -panel.table["upper"]).to_numpy()
+        name = f"{100 * (1 - panel.request.alpha):g}% band includes {int(self.exponentiate)}"
+        drawing.hatch_negative(ax, x, y, clearance.reshape(side, side), name)
         if self.rug:
             data = self._along(panel.data, first), self._along(panel.data, second)
             ax.scatter(*data, s=1.5, color="black", alpha=0.3, linewidths=0)

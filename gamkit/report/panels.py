@@ -46,7 +46,7 @@ class Panel:
 
     view: View
     title: str
-    reference: Any
+    request: Request
     table: pd.DataFrame
     """`effect`, `lower`, `upper`, and whether a point is `central` among the data."""
     data: pd.DataFrame
@@ -93,7 +93,7 @@ class Tabulator:
 
     def _panel(self, table: pd.DataFrame, data: pd.DataFrame) -> Panel:
         view = self.view
-        return Panel(view, view.label, self.request.reference, table, data, self._residuals())
+        return Panel(view, view.label, self.request, table, data, self._residuals())
 
     def _marks(self, cell: pd.DataFrame, position: int) -> pd.DataFrame:
         """Where the data lie in one cell of the factors; a parametric term's cells are alike."""
@@ -161,7 +161,7 @@ class Tabulator:
             table = self._table(points[near]).reindex(points.index).fillna(points)
             fixed = (described(view, k, points[k].iloc[0]) for k in (*rest, *view.factors))
             title = ", ".join([view.label, *fixed])
-            panels.append(Panel(view, title, self.request.reference, table, data))
+            panels.append(Panel(view, title, self.request, table, data))
         return panels
 
     def _data(self, cell: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -83,6 +83,9 @@ class View(Effect):
 
     def marks(self) -> Sequence[Matrix]:
         return self.main.marks()
+
+    def as_a_whole(self) -> Effect:
+        return replace(self, main=self.main.as_a_whole())
 
     def check(self, values: Sequence[Floats]) -> None:
         self.main.check(values)

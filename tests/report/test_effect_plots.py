@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 from matplotlib.collections import PathCollection
+from matplotlib.path import Path
 
 import gamkit
 from gamkit import gam
@@ -152,3 +153,34 @@ def test_levels_too_many_to_label_have_their_extremes_named(data):
     means = data.groupby("town").y.mean()
     (ax,) = gam("y ~ town", data).plot().axes
     assert ax.texts[0].get_text() == f"Highest: {means.idxmax()}\nLowest: {means.idxmin()}"
+
+
+@pytest.mark.parametrize("flag", ["residuals", "simultaneous", "exponentiate", "rug", "sharey"])
+def test_a_flag_given_as_text_is_refused(nhefs_fit, flag):
+    with pytest.raises(GamError, match=f"{flag} must be True or False, not 'no'"):
+        nhefs_fit.plot(**{flag: "no"})
+    if flag in ("simultaneous", "exponentiate"):
+        with pytest.raises(GamError, match=f"{flag} must be True or False"):
+            nhefs_fit.partial_effect("age", **{flag: "False"})
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01, "simultaneous": True}])
+def test_a_surface_is_hatched_where_its_band_includes_zero(data, options):
+    fit = gam("y ~ s(x, z)", data)
+    ax = fit.plot(**options).axes[0]
+    (area,) = (each for each in ax.collections if any(getattr(each, "hatches", ())))
+    at = data[["x", "z"]]
+    table = fit.partial_effect("s(x, z)", at, **options)
+    outlines = [Path(outline) for outline in area.get_paths()[0].to_polygons()]
+    hatched = sum(outline.contains_points(at) for outline in outlines) % 2 == 1
+    assert np.mean(hatched == (table["lower"] * table["upper"] < 0)) > 0.97
+    level = 99 if options else 95
+    assert ax.get_legend().get_texts()[0].get_text() == f"{level}% band includes 0"
+
+
+def test_a_simultaneous_band_is_that_of_the_table(data):
+    fit = gam("y ~ s(x)", data)
+    outline = fit.plot(simultaneous=True).axes[0].collections[0].get_paths()[0].vertices
+    table = fit.partial_effect("x", outline[:, 0], simultaneous=True)
+    margins = np.abs(outline[:, 1] - table["effect"])
+    np.testing.assert_allclose(margins, table["upper"] - table["effect"], rtol=0.03)
