@@ -92,13 +92,14 @@ def stepwise(
         given = read_weights(table, weights)
         weights = np.where(used, 1.0 if given is None else given.floats(), 0.0)
 
+    scope = _Scope.of(whole._model.spec, [keep] if isinstance(keep, str) else keep)
+
     @cache
     def measure(formula: str) -> dict[str, float]:
         with _silence():
-            candidate = fit(formula, weights)
+            candidate = whole if formula == scope.formula(scope.whole) else fit(formula, weights)
         return {name: getattr(candidate, name) for name in ("df_model", "deviance", criterion)}
 
-    scope = _Scope.of(whole._model.spec, [keep] if isinstance(keep, str) else keep)
     states = list(_descend(scope, lambda state: measure(scope.formula(state))[criterion]))
     formulas = [scope.formula(state) for state in states]
     final = fit(formulas[-1], weights)
@@ -126,7 +127,7 @@ def _descend(scope: _Scope, criterion: Callable[[State], float]) -> Iterator[Sta
         return (*state[:term], form, *state[term + 1 :])
 
     moves = [(k, form) for k, term in enumerate(scope.terms) for form in range(len(term.forms))]
-    state = tuple(len(term.forms) - 1 for term in scope.terms)
+    state = scope.whole
     yield state
     while True:
         costs = {move: cost(moved(state, *move)) for move in moves}
@@ -211,6 +212,10 @@ class _Scope:
         response = " + ".join(source.label for source in parse(spec.formula).response)
         terms = tuple(_Choice.of(term, term.label in kept) for term in spec.terms)
         return cls(response, spec.has_intercept, terms, spec.offset_labels)
+
+    @property
+    def whole(self) -> State:
+        return tuple(len(term.forms) - 1 for term in self.terms)
 
     def allows(self, state: State) -> bool:
         """Whether the model is not empty, and no absent term is part of a present interaction."""
