@@ -15,7 +15,7 @@ from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError, require_number, unknown
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.boundary import BOUNDARIES, NARROWED, Estimator
-from gamkit.smoothers.classical.pooling import PooledTuner
+from gamkit.smoothers.classical.pooling import PooledOperator, PooledTuner
 from gamkit.smoothers.classical.sliding import by_column, in_order
 from gamkit.smoothers.classical.widening import Widening
 from gamkit.smoothers.classical.windows import Cells, Design, Points, Windows, reach
@@ -260,9 +260,9 @@ class _KernelTuner(PooledTuner):
         return found if points is self else self.at(found.smoothness)
 
 
-class _KernelOperator(Operator):
+class _KernelOperator(PooledOperator):
     def __init__(self, tuner: _KernelTuner, estimator: Estimator, bandwidth: Any) -> None:
-        super().__init__(tuner.nodes, tuner.weights, bandwidth)
+        super().__init__(tuner, bandwidth)
         self._estimator, self._design = estimator, estimator.design
         self._used, self._points = tuner.used, tuner.points
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from gamkit.arrays import Floats, Indices
+from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.tuner import COST_PER_DF, Tuner
 
 _POOL_SIZES = (1024, 32768)
 _NEARBY = 2
+_HOPELESS = 60
 _NODES_PER_DF = 16
 """The fewest pooled nodes to each df for which a pooled fit stands for the real one."""
 
@@ -24,10 +26,16 @@ class Pool:
     """A tuner on runs of neighbouring nodes, each run merged into one node."""
 
     starts: Indices
+    """The first node of each run."""
     tuner: PooledTuner
 
     def resolves(self, df: float) -> bool:
         return df * _NODES_PER_DF < len(self.starts)
+
+    def means(self, weights: Floats, values: Floats) -> Floats:
+        """The weighted mean in each run of `values`, of shape (m,) or (m, K)."""
+        sums = np.add.reduceat(values.T * weights, self.starts, axis=-1)
+        return np.asarray((sums / self.tuner.weights).T)
 
 
 class PooledTuner(Tuner):
@@ -73,8 +81,7 @@ class PooledTuner(Tuner):
         for size in _POOL_SIZES:
             if len(self.points) > 2 * size:
                 pool = self._pool(size)
-                sums = np.add.reduceat(self.weights * response, self.used[pool.starts])
-                search = _Search(pool.tuner, sums / pool.tuner.weights, scale)
+                search = _Search(pool.tuner, pool.means(self.weights, response), scale)
                 best = search.run(start, last, leeway)
                 if pool.resolves(pool.tuner.rung(best).df):
                     return search.scores
@@ -93,10 +100,14 @@ class PooledTuner(Tuner):
 
     def stand_in(self, df: float) -> PooledTuner:
         """A tuner, as cheap as may be, on which each smoothness near `df` has the same df."""
+        pool = self.finest_pool
+        return pool.tuner if pool and pool.resolves(_NODES_PER_DF * df) else self
+
+    @property
+    def finest_pool(self) -> Pool | None:
+        """`None` if the nodes are too few to gain from it."""
         size = _POOL_SIZES[-1]
-        if len(self.points) > 2 * size and self._pool(size).resolves(_NODES_PER_DF * df):
-            return self._pool(size).tuner
-        return self
+        return self._pool(size) if len(self.points) > 2 * size else None
 
     def _pool(self, size: int) -> Pool:
         """About `size` runs, cut half by rank and half by range."""
@@ -113,8 +124,28 @@ class PooledTuner(Tuner):
             counts = np.add.reduceat(self.nodes.counts[self.used], starts)
             tuner = self.on(replace(self.nodes, points=points, counts=counts, axes=None), totals)
             tuner.ladder = self.ladder
-            self._pools[size] = Pool(starts, tuner)
+            self._pools[size] = Pool(self.used[starts], tuner)
         return self._pools[size]
+
+
+class PooledOperator(Operator):
+    """Works out on pooled nodes what only steers the sweeps, and so need not be exact."""
+
+    def __init__(self, tuner: PooledTuner, smoothness: Any) -> None:
+        super().__init__(tuner.nodes, tuner.weights, smoothness)
+        self._pool = tuner.finest_pool
+
+    def passed(self, count: int, period: float | None) -> Matrix:
+        if self._pool is None:
+            return super().passed(count, period)
+        coarse = self._pool.tuner.at(self.smoothness)
+        curves, known = coarse.passed(count, period).T, coarse.nodes.points
+        return np.column_stack([np.interp(self.nodes.points, known, curve) for curve in curves])
+
+    def gains(self, waves: Matrix) -> Matrix:
+        if self._pool is None:
+            return super().gains(waves)
+        return self._pool.tuner.at(self.smoothness).gains(self._pool.means(self.weights, waves))
 
 
 class _Search:
@@ -141,18 +172,21 @@ class _Search:
 
     def _climb(self, start: int) -> None:
         """The scores of these smoothers can rise and fall again, so look well past the best."""
+        size = len(self._response)
         for position in range(start, len(self.scores), self._tuner.stride):
             self._score(position)
             best = int(np.argmin(self.scores))
-            is_far_rougher = 2 * self._dfs[best] + 50 < self._dfs[position] <= len(self._response)
-            if is_far_rougher and self.scores[position] > self.scores[best] + 60:
+            lowest, df = self.scores[best], self._dfs[position]
+            is_all_noise = lowest < 1.5 * size + _HOPELESS or lowest < COST_PER_DF * df
+            is_far_rougher = 2 * self._dfs[best] + 50 < df <= size
+            if is_all_noise and is_far_rougher and self.scores[position] > lowest + _HOPELESS:
                 return
 
     def _score(self, position: int) -> None:
         if position in self._dfs:
             return
         tuner, response = self._tuner, self._response
-        keep = len(response) <= 2 * _POOL_SIZES[-1]
+        keep = tuner.finest_pool is None
         operator = tuner.rung(position) if keep else tuner.at(tuner.ladder[position])
         # A negative leverage marks an unstable fit, and must not earn a reward.
         self._dfs[position] = float(tuner.weights @ np.abs(operator.influence)) - 1

@@ -14,7 +14,7 @@ from gamkit.arrays import Floats, Indices, Matrix, OutCodes
 from gamkit.errors import GamError, require_number, unknown
 from gamkit.grid.jit import compiled, inlined
 from gamkit.smoothers.base import NodeSmoother
-from gamkit.smoothers.classical.pooling import PooledTuner, whole_steps
+from gamkit.smoothers.classical.pooling import PooledOperator, PooledTuner, whole_steps
 from gamkit.smoothers.classical.sliding import by_column, count_below, in_order, sliding_sums
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.nodes import Nodes, Resolution
@@ -227,9 +227,9 @@ class _RunningTuner(PooledTuner):
         return self.with_k(min(either_side, key=lambda k: abs(tuner.with_k(k).df - df)))
 
 
-class _RunningOperator(Operator):
+class _RunningOperator(PooledOperator):
     def __init__(self, tuner: _RunningTuner, around: Neighborhoods, span: float) -> None:
-        super().__init__(tuner.nodes, tuner.weights, span)
+        super().__init__(tuner, span)
         self.k = around.k
         self._around, self._used = around, tuner.used
 
