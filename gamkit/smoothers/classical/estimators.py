@@ -32,6 +32,8 @@ _MOST_TERMS = 2000
 _BLOCK = 256
 _HOLE_IN_SPACINGS = 100
 _HOLE_IN_RANGE = 0.05
+_LONG_TAILED = 20
+"""A range, in interquartile ranges. That of a million normal rows is about 7."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +87,8 @@ class NadarayaWatson(_KernelEstimator):
     bandwidth. Near-empty windows make `order=4` and `boundary="kernel"` unstable, since their
     weights can sum to almost zero. There are no derivatives.
 
-    If the rows have weights, as in a binomial or Poisson model, and no `bandwidth` is given, a
-    window is widened where it would hold under a quarter of the usual number of rows.
+    If no `bandwidth` is given, and the rows have weights (as in a binomial or Poisson model) or x
+    has a very long tail, a window is widened where it would hold under a quarter of the usual rows.
 
     Parameters
     ----------
@@ -216,7 +218,7 @@ class _KernelTuner(PooledTuner):
             # A table can be saved with the model, where a function could not.
             x = np.union1d(self.points, np.linspace(low, high, 10_001))
             table = x, Bandwidth(smoothness)(x)
-        elif smoother.bandwidth is None and self._is_weighted:
+        elif smoother.bandwidth is None and self._needs_widening:
             table = self._widening.bandwidths(smoothness)
             if smoother.boundary in ("kernel", "reflect"):
                 # A boundary kernel extrapolates from its rows, so it fades out at a sparse end.
@@ -231,9 +233,11 @@ class _KernelTuner(PooledTuner):
         return _KernelOperator(self, Estimator(design, *options, low, high, table), smoothness)
 
     @cached_property
-    def _is_weighted(self) -> bool:
-        """Local scoring shows itself only by this, from its first step on."""
-        return not np.allclose(self.weights[self.used], self.nodes.counts[self.used])
+    def _needs_widening(self) -> bool:
+        """In local scoring, which shows itself only by its weights, and in a very long tail."""
+        low, lower, upper, high = self.nodes.histograms[0].quantile(np.array([0, 0.25, 0.75, 1]))
+        is_weighted = not np.allclose(self.weights[self.used], self.nodes.counts[self.used])
+        return bool(is_weighted or high - low > _LONG_TAILED * (upper - lower))
 
     @cached_property
     def _widening(self) -> Widening:

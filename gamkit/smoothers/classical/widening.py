@@ -1,8 +1,8 @@
-"""Wider windows where rows are sparse, which local scoring needs of a kernel estimator.
+"""Wider windows for a kernel estimator where rows are sparse.
 
 One bandwidth cannot suit both the bulk of a skewed predictor and its tail, where it leaves rows
-alone in their windows. For a Gaussian response that only interpolates them. But the link of a lone
-count of 0 or of a lone binary outcome is infinite, and local scoring heads there.
+alone in their windows. The link of a lone count of 0 or of a lone binary outcome is infinite, and
+local scoring heads there. And two terms that both interpolate a row never settle how to share it.
 """
 
 from __future__ import annotations

@@ -3,12 +3,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gamkit import smooth
+from gamkit.grid.histogram import Histogram
 from gamkit.smoothers import NadarayaWatson, RunningLine
 from gamkit.smoothers.nodes import Nodes
 
 
 def tuner_on(smoother, x):
-    return smoother.tuner(Nodes(x, np.ones(len(x)), True, ()), np.ones(len(x)))
+    ones = np.ones(len(x))
+    return smoother.tuner(Nodes(x, ones, True, (Histogram(x, ones, complete=True),)), ones)
 
 
 def test_the_search_finds_the_best_of_all_the_rungs():

@@ -45,8 +45,17 @@ def test_a_widened_cycle_has_no_seam():
     assert np.ptp(fit.predict({"x": [24 - 1e-7, 1e-7]})) < 1e-4
 
 
-def test_without_weights_the_chosen_bandwidth_gives_the_same_curve():
+def test_two_gaussian_terms_do_not_fight_over_lone_rows():
+    data, eta = skewed(0)
+    data["gaussian"] = np.random.default_rng(10).normal(eta)
+    fit = gam("gaussian ~ s(x, kind='nadaraya_watson') + s(z, kind='nadaraya_watson')", data)
+    assert sum(fit.fit_history["sweeps"]) < 20
+    assert np.abs(fit.fittedvalues - eta).max() < 1.3
+
+
+def test_without_weights_or_a_long_tail_the_chosen_bandwidth_gives_the_same_curve():
     data, _ = skewed(3)
-    chosen = smooth(data["x"], data["poisson"], "nadaraya_watson")
-    given = smooth(data["x"], data["poisson"], "nadaraya_watson", bandwidth=chosen.bandwidth)
+    x, y = np.log(data["x"]), data["poisson"]
+    chosen = smooth(x, y, "nadaraya_watson")
+    given = smooth(x, y, "nadaraya_watson", bandwidth=chosen.bandwidth)
     assert_allclose(chosen.fittedvalues, given.fittedvalues)
