@@ -268,11 +268,13 @@ class SmoothCurve:
         return which == "linear" or self.family.link_name == "identity"
 
     def _values(self, x: Floats, derivative: int, which: Scale) -> Floats:
+        values = np.empty(len(x))
+
+        def fill(rows: slice) -> None:
+            values[rows] = self._estimate(x[rows], derivative)
+
         with threads():
-            parts = in_parallel(
-                lambda rows: self._estimate(x[rows], derivative), chunks(len(x), 2**17)
-            )
-        values = np.concatenate(parts)
+            in_parallel(fill, chunks(len(x), 2**16))
         if self._is_link_scale(which):
             return values
         return self._mean_slope(x) * values if derivative else self.family.mean(values)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,11 @@ class Sites:
         unrolled = (points[node] + period * np.arange(-LAPS, LAPS + 1)[:, None]).ravel()
         node = np.tile(node, 2 * LAPS + 1)
         return cls(unrolled, weights[node], node, len(points), units, period)
+
+    @cached_property
+    def by_axis(self) -> Matrix:
+        """The points, a row for each axis."""
+        return np.array(self.points.T, order="C", ndmin=2)
 
 
 class Block(NamedTuple):
@@ -162,8 +168,8 @@ class LocalFit:
 
     def _in_space(self, x: Matrix, radii: Floats) -> Iterator[Window]:
         """An empty window is widened to twice the distance of the nearest site."""
-        kernel, points = KERNELS[self.kernel], self.sites.points
-        sites, centres = np.ascontiguousarray((points / self.sites.units).T), x / self.sites.units
+        kernel, units = KERNELS[self.kernel], self.sites.units
+        sites, centres = self.sites.by_axis / units[:, None], x / units
         for group in clusters(centres):
             # No site beyond these can be in a window, even a widened one.
             middle = centres[group].mean(axis=0, keepdims=True)
@@ -182,9 +188,8 @@ class LocalFit:
                 yield self._window(x, rows, near[columns], kernel.profile(scaled))
 
     def _window(self, x: Floats, rows: Indices, columns: slice | Indices, kernel: Matrix) -> Window:
-        centres, sites = (
-            np.array(a.T, order="C", ndmin=2) for a in (x[rows], self.sites.points[columns])
-        )
+        centres = np.array(x[rows].T, order="C", ndmin=2)
+        sites = np.ascontiguousarray(self.sites.by_axis[:, columns])
         first = np.zeros(len(rows), np.intp)
         return Window(rows, columns, centres, sites, first, first + sites.shape[1], kernel)
 

@@ -18,7 +18,6 @@ from gamkit.smoothers.local.neighbourhoods import Bandwidth
 from gamkit.smoothers.local.smoother import RUNG_RATIO, LocalSmoother, LocalTuner
 from gamkit.smoothers.local.support import checked_support, require_within
 from gamkit.smoothers.nodes import Nodes, Resolution
-from gamkit.smoothers.tuner import Tuner
 
 _WIDE_WINDOWS = (300, 30, 5, 2, 1.2)
 """As multiples of the data's extent."""
@@ -70,7 +69,7 @@ class KernelRegression(LocalSmoother):
             return Resolution("distinct")
         return super().resolution(n_predictors)
 
-    def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
+    def tuner(self, nodes: Nodes, weights: Floats) -> LocalTuner:
         if self.support is not None:
             require_within(self.support, nodes.points)
         return _KernelTuner(self, nodes, weights)

@@ -31,8 +31,15 @@ class LocalLikelihood:
     family: Family
     means: Floats
 
-    def models(self, x: Floats) -> Iterator[LocalModels]:
-        return (LocalModels(self, window) for window in self.fit.windows(x))
+    def models(self, x: Floats, radii: Floats | None = None) -> Iterator[LocalModels]:
+        return (LocalModels(self, window) for window in self.fit.windows(x, radii))
+
+    def estimates(self, x: Floats, radii: Floats | None = None) -> tuple[Floats, Floats]:
+        """η at each x, and its influence: roughly its variance per unit of scale."""
+        eta, influence = np.empty((2, len(x)))
+        for models in self.models(x, radii):
+            eta[models.rows], influence[models.rows] = models.estimate(), models.influence
+        return eta, influence
 
     def check_derivative(self, derivative: int) -> None:
         if derivative > self.fit.degree:
@@ -60,21 +67,25 @@ class LocalModels:
     def __init__(self, likelihood: LocalLikelihood, window: Window) -> None:
         sites, self._family = likelihood.fit.sites, likelihood.family
         self.rows: Indices = window.rows
-        self.columns: Any = window.columns
-        self._y = likelihood.means[sites.node[window.columns]]
-        weights = window.kernel * sites.weights[window.columns]
+        # Each model keeps only a stretch of the sites, as long as the longest that any reaches.
+        width, size = (window.end - window.first).max(), window.kernel.shape[1]
+        own = np.minimum(window.first, size - width)[:, None] + np.arange(width)
+        self.columns: Indices = np.arange(len(sites.node))[window.columns][own]
+        """A row for each model."""
+        self._y = likelihood.means[sites.node[self.columns]]
+        weights = np.take_along_axis(window.kernel, own, axis=1) * sites.weights[self.columns]
         self._total = weights.sum(axis=1)
         self._shares = weights / self._total[:, None]
         # Near the edge of the range the deviance is tiny, but its rounding error is not.
         self._rounding = 1e-14 * self._family.has_boundary
-        self._powers = _powers(len(window.offsets), likelihood.fit.degree)
+        self._powers = _powers(len(window.sites), likelihood.fit.degree)
         inside = weights > 0
-        offsets = [offset * inside for offset in window.offsets]
+        offsets = (window.sites[:, own] - window.centres[:, :, None]) * inside
         monomials = [math.prod((offsets[k] for k in axes), start=inside) for axes in self._powers]
         design = np.stack(monomials, axis=1).astype(float)
         self._to_monomials = _orthonormaliser(design, self._shares)
         self._basis = self._to_monomials @ design
-        start = 0.99 * (self._shares @ self._y) + 0.01 * likelihood.overall_mean
+        start = 0.99 * np.vecdot(self._shares, self._y) + 0.01 * likelihood.overall_mean
         start = np.where(self._is_valid(start), start, likelihood.overall_mean)
         with np.errstate(all="ignore"):
             self._level = self._link(start, likelihood.overall_mean)
@@ -144,7 +155,7 @@ class LocalModels:
 
     def _loss(self, which: Any, coefficients: Matrix) -> Floats:
         mean = self._family.mean(self._eta(which, coefficients))
-        deviances = self._family.unit_deviance(np.broadcast_to(self._y, mean.shape), mean)
+        deviances = self._family.unit_deviance(self._y[which], mean)
         loss = np.vecdot(self._shares[which], deviances)
         loss += self._ridge[which] * np.vecdot(coefficients, coefficients)
         return np.where(self._is_valid(mean).all(axis=1) & np.isfinite(loss), loss, np.inf)
@@ -156,7 +167,7 @@ class LocalModels:
         for _ in range(_MOST_STEPS):
             current = coefficients[moving]
             mean, gain, information = self._linearise(moving, current)
-            score = self._basis[moving] @ (gain * (self._y - mean))[:, :, None]
+            score = self._basis[moving] @ (gain * (self._y[moving] - mean))[:, :, None]
             score -= (self._ridge[moving, None] * current)[:, :, None]
             step = np.linalg.solve(information, score)[:, :, 0]
             # In units where the window's information at the start is 1.

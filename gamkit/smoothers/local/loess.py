@@ -16,7 +16,6 @@ from gamkit.smoothers.local.neighbourhoods import Between, RankedRows, Stretched
 from gamkit.smoothers.local.smoother import RUNG_RATIO, LocalSmoother, LocalTuner
 from gamkit.smoothers.local.space import RowsInSpace
 from gamkit.smoothers.nodes import Nodes
-from gamkit.smoothers.tuner import Tuner
 
 _WIDE_SPANS = (1e4, 100, 8, 2.5, 1.45)
 
@@ -42,7 +41,7 @@ class Loess(LocalSmoother):
     period : float, optional
         Makes the curve cyclic: distances are measured round a circle of this length.
     criterion : {"aic", "cv", "gcv"}, optional
-        AIC with its cost per df raised by 1.4 (the default), leave-one-out cross-validation, or
+        AIC with a surcharge on the first df (the default), leave-one-out cross-validation, or
         generalised cross-validation.
     """
 
@@ -56,7 +55,7 @@ class Loess(LocalSmoother):
         require_number("span", self.span, above=0)
         require_flag("robust", self.robust)
 
-    def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
+    def tuner(self, nodes: Nodes, weights: Floats) -> LocalTuner:
         return _LoessTuner(self, nodes, weights)
 
 

@@ -19,13 +19,14 @@ from gamkit.smoothers.operator import Operator
 
 
 class LocalWeights:
-    """The weights in a fit at some points. They are kept, unless there are more than `room`."""
+    """The weights in a fit at some points. As many are kept as there is `room` for."""
 
     def __init__(
         self, fit: LocalFit, points: Floats, room: int, radii: Floats | None = None
     ) -> None:
         self._fit, self._points, self._room, self._radii = fit, points, room, radii
-        self._kept: list[Block] | None = None
+        self._kept: list[Block] = []
+        self._is_kept = np.zeros(len(points), bool)
 
     @cached_property
     def influence(self) -> Floats:
@@ -38,19 +39,18 @@ class LocalWeights:
         return self._fit.smooth(self._blocks(), len(self._points), response)
 
     def _blocks(self) -> Iterable[Block]:
-        if self._kept is not None:
-            yield from self._kept
+        yield from self._kept
+        if self._is_kept.all():
             return
         if self._radii is None:
             self._radii = self._fit.radii(self._points)
-        kept, size = [], 0
-        for block in self._fit.products(self._points, radii=self._radii):
-            size += getattr(block.matrix, "size", 0)
+        rest = np.flatnonzero(~self._is_kept)
+        for part in self._fit.products(self._points[rest], radii=self._radii[rest]):
+            block, size = part._replace(rows=rest[part.rows]), getattr(part.matrix, "size", 0)
             if size <= self._room:
-                kept.append(block)
+                self._kept.append(block)
+                self._is_kept[block.rows], self._room = True, self._room - size
             yield block
-        if size <= self._room:
-            self._kept = kept
 
 
 class LocalOperator(Operator):

@@ -40,7 +40,12 @@ class Sketch:
     def values(self, at_vertices: Floats) -> Matrix:
         return np.asarray(self.cubics @ at_vertices).reshape(self.is_vertex.shape)
 
-    def influence(self, at_vertices: Floats, most: Floats) -> Matrix:
+    def bounded_values(self, at_vertices: Floats) -> Matrix:
+        """Held within the range of the vertices round about, since a cubic overshoots at a leap."""
+        nearby = at_vertices[self.cubics.indices].reshape(*self.is_vertex.shape, -1)
+        return np.asarray(np.clip(self.values(at_vertices), nearby.min(axis=2), nearby.max(axis=2)))
+
+    def influence(self, at_vertices: Floats, most: Floats | float) -> Matrix:
         """Interpolated in its logarithm, and held to `most` between the vertices."""
         logarithms = self.values(np.log(np.maximum(at_vertices, 1e-300)))
         influence = np.minimum(np.exp(np.minimum(logarithms, 700)), most)

@@ -35,6 +35,7 @@ _GRIDS = {1: (300, 4000), 2: (32, 30_000), 3: (11, 40_000)}
 """By the number of predictors: the first grid's nodes per axis, and the most nodes in all."""
 _VERTICES_PER_RADIUS = {1: 10.0, 2: 7.0, 3: 4.0}
 _FEWEST_VERTICES = {2: 28, 3: 8}
+_FEWEST_SKETCHED = {2: 7, 3: 4}
 _MOST_PROBES = 24
 _MOST_WEIGHTS_KEPT = 2**25
 _RUNGS_IN_A_BATCH = 5
@@ -42,8 +43,18 @@ _FEW_NODES = 2000
 _MANY_ROWS = 50_000
 _SLACK_PER_PREDICTOR = 0.015
 """In rungs: half a percent of a window's width."""
+_GUARDED_DF = 25
 _HOPELESS = 30
 """A score this far above the best ends the search for rougher fits."""
+
+
+def cost_of(df: Any) -> Any:
+    """The charge for `df`: `COST_PER_DF` each at first, and AIC's 2 once there are dozens.
+
+    The surcharge guards against a gross overfit, which a curve that needs so many does not risk.
+    """
+    guarded = df / (1 + (df / _GUARDED_DF) ** 4) ** 0.25
+    return 2 * df + (COST_PER_DF - 2) * guarded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +77,9 @@ class LocalSmoother(NodeSmoother):
             raise GamError(unknown("criterion", self.criterion, _CRITERIA))
         if self.criterion is not None and not self.automatic:
             raise GamError(f"criterion chooses {self.parameter}, so leave out that and df.")
+
+    @abstractmethod
+    def tuner(self, nodes: Nodes, weights: Floats) -> LocalTuner: ...
 
     def reproduces(self, nodes: Nodes) -> int:
         return int(self.degree > 0 and self.period is None)
@@ -164,7 +178,7 @@ class LocalTuner(Tuner):
         for position in range(start, -1, -1):
             scores[position], df = score(position)
             best = min(best, scores[position])
-            if scores[position] - COST_PER_DF * df > best:
+            if scores[position] - cost_of(df) > best:
                 break  # Smoother fits can save no more than the cost of these df.
         n_nodes = np.count_nonzero(self.weights)
         validates = self.criterion in ("cv", "gcv")
@@ -174,7 +188,7 @@ class LocalTuner(Tuner):
                 break
             scores[position], df = score(position)
             best = min(best, scores[position])
-            if df > n_nodes - 1.001 or (not validates and COST_PER_DF * df > best):
+            if df > n_nodes - 1.001 or (not validates and cost_of(df) > best):
                 break
         return scores
 
@@ -202,7 +216,7 @@ class LocalTuner(Tuner):
         squares = (response[used] - fitted(response)) ** 2
         df = np.maximum(influence @ weights - 1, 0)
         if self.criterion not in ("cv", "gcv"):
-            return list(zip(squares @ weights / scale + COST_PER_DF * df, df, strict=True))
+            return list(zip(squares @ weights / scale + cost_of(df), df, strict=True))
         # The rows of one node add this much, on average.
         squares = squares * weights / scale + np.maximum(counts - 1, 0)
         leverage = weights * influence / np.maximum(counts, 1)
@@ -220,17 +234,17 @@ class LocalTuner(Tuner):
         """Whether a rung is scored from the fit at every node."""
         return self.nodes.exact and (len(self.nodes) <= 60 or self.criterion == "cv")
 
+    def sketch(self, batch: range) -> Sketch:
+        """For one predictor, where to fit some rungs so as to know them at the nodes with rows."""
+        x = self.nodes.points[self.nodes.counts > 0]
+        fits = [self.fit_for(smoothness) for smoothness in self.ladder[batch.start : batch.stop]]
+        radii = np.array([fit.radii(x) for fit in fits])
+        per_radius = 1e30 if self._in_full else self._vertices_per_radius / 2
+        return Sketch.of(x, radii, radii * (KERNELS[fits[0].kernel].width / per_radius))
+
     def _on_a_line(self, batch: range) -> _Sketched:
-        rungs = self.ladder[batch.start : batch.stop]
-        fit, used = self.fit_for(rungs[0]), self.nodes.counts > 0
-
-        def laid_out() -> Sketch:
-            x = self.nodes.points[used]
-            radii = np.array([self.fit_for(smoothness).radii(x) for smoothness in rungs])
-            per_radius = 1e30 if self._in_full else self._vertices_per_radius / 2
-            return Sketch.of(x, radii, radii * (KERNELS[fit.kernel].width / per_radius))
-
-        sketch = self.remembered(batch, laid_out)
+        fit, used = self.fit_for(self.ladder[batch.start]), self.nodes.counts > 0
+        sketch = self.remembered(batch, partial(self.sketch, batch))
         at_vertices = LocalWeights(fit, sketch.points, _MOST_WEIGHTS_KEPT // 8, sketch.radii)
         influence = sketch.influence(at_vertices.influence, 1 / (self.weights[used] + 1e-300))
         return _Sketched(partial(_interpolated, sketch, at_vertices), influence)
@@ -260,7 +274,7 @@ class LocalTuner(Tuner):
             widths = np.interp(axis, axis[some], fit.widths(probes[some]))
             axes.append(axis)
             spacings.append(widths * self.sites.units[k] / per_radius)
-        fewest = max(round(1.5 * per_radius), 4) if sketch else _FEWEST_VERTICES[n_axes]
+        fewest = (_FEWEST_SKETCHED if sketch else _FEWEST_VERTICES)[n_axes]
         return Lattice.spaced(axes, spacings, fewest)
 
     @cached_property
