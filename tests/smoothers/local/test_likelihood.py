@@ -100,6 +100,17 @@ def test_the_chosen_span_follows_the_truth_on_many_rows(name):
     assert np.std(curve(x, which="linear") - np.sin(6 * x)) < 0.05
 
 
+def test_the_chosen_span_all_but_minimises_the_criterion_of_the_full_fit():
+    x, y = sample("poisson", 250)
+
+    def score(span):
+        curve = smooth(x, y, "loess", family="poisson", span=span)
+        return sm.families.Poisson().deviance(y, curve.fittedvalues) + 2.8 * curve.df
+
+    chosen = smooth(x, y, "loess", family="poisson").span
+    assert score(chosen) < min(map(score, np.geomspace(0.15, 0.9, 10))) + 0.5
+
+
 def test_separation_gives_finite_results_and_one_warning():
     x, y = sample("binomial", 100)
     with pytest.warns(SeparationWarning) as caught:

@@ -94,6 +94,46 @@ def test_the_grid_is_within_a_tenth_of_a_standard_error(shape, span):
     assert np.abs(errors / exact.se(x[:300])).max() < 0.1
 
 
+@pytest.mark.parametrize(("shape", "waves"), [((400,), 1), ((440,), 8), ((300, 2), 1)])
+def test_the_chosen_span_all_but_minimises_the_criterion_of_the_full_fit(shape, waves):
+    x = np.random.default_rng(7).uniform(0, 3, shape)
+    y = noisy(waves * x)
+    chosen = smooth(x, y, "loess")
+
+    def score(span):
+        curve = smooth(x, y, "loess", span=span)
+        cost = 2 * curve.df + 0.8 * curve.df / (1 + (curve.df / 25) ** 4) ** 0.25
+        return np.sum((y - curve.fittedvalues) ** 2) / chosen.scale + cost
+
+    assert score(chosen.span) < min(map(score, chosen.span * np.geomspace(0.5, 2, 12))) + 2
+
+
+def test_on_many_rows_the_search_still_reaches_a_line():
+    rng = np.random.default_rng(8)
+    x = rng.random(200_000)
+    assert smooth(x, x + rng.normal(size=len(x)), "loess").df < 2
+
+
+def test_weights_that_are_only_partly_kept_give_the_same_fit(monkeypatch):
+    x = np.random.default_rng(9).random((300, 2))
+    kept = smooth(x, noisy(x), "loess", span=0.3)
+    monkeypatch.setattr("gamkit.smoothers.local.smoother._MOST_WEIGHTS_KEPT", 20_000)
+    partly = smooth(x, noisy(x), "loess", span=0.3)
+    assert partly.df == pytest.approx(kept.df, rel=1e-10)
+    assert partly.scale == pytest.approx(kept.scale, rel=1e-10)
+
+
+@pytest.mark.parametrize("copies", [1, 2, 5])
+def test_tied_rows_in_a_plane_each_count_as_a_neighbour(copies):
+    rng = np.random.default_rng(10)
+    x = np.repeat(rng.random((80, 2)), rng.integers(1, copies + 1, 80) + (copies > 2), axis=0)
+    y, at = noisy(x), np.array([0.4, 0.6])
+    distance = np.linalg.norm(x - at, axis=1)
+    weights = np.maximum(1 - (distance / np.sort(distance)[len(x) // 2 - 1]) ** 3, 0) ** 3
+    curve = Loess(span=0.5, degree=0, normalize=False).fit(x, y)
+    assert curve(at[None])[0] == pytest.approx(np.average(y, weights=weights))
+
+
 @pytest.mark.parametrize(
     "options",
     [
