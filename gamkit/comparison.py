@@ -67,7 +67,7 @@ def _differences(one: GAMResults, other: GAMResults) -> Iterator[str]:
         yield f"they use {one.nobs:,} and {other.nobs:,} rows. {same_rows}"
     designs = [fit._training for fit in (one, other) if isinstance(fit._training, Design)]
     if len(designs) == 2 and not _observed(designs[0]).equals(_observed(designs[1])):
-        rows = [_by_label(_observed(design)) for design in designs]
+        rows = _by_label(_observed(designs[0])), _by_label(_observed(designs[1]))
         if not rows[0].index.equals(rows[1].index):
             yield f"their rows have different index labels. {same_rows}"
         if not np.allclose(*rows, rtol=1e-12, atol=0):

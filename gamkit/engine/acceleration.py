@@ -20,6 +20,7 @@ _LONGEST_JUMP = 100
 """In steps."""
 _LONGEST_SAMPLED_JUMP = 20
 """A correction from a sample of the rows can be far out in a long tail."""
+_LONGEST_THOROUGH_JUMP = 10_000
 _PATIENCE = 10
 """The sweeps still to come at which a thorough correction is the cheaper way."""
 _SWEEPS_TO_JUDGE_BY = 3
@@ -28,18 +29,24 @@ _SWEEPS_TO_JUDGE_BY = 3
 class Accelerator:
     """Estimates how far beyond each sweep's result the fixed point lies.
 
-    `active` are the terms that are swept, and `grouped` those of them that `nesting` looks after.
+    `active` are the terms that are swept, `grouped` those of them that `nesting` looks after, and
+    `slow` those already known to be slow.
     """
 
     def __init__(
-        self, problem: Problem, linear: LinearPart, active: Sequence[int], grouped: Collection[int]
+        self,
+        problem: Problem,
+        linear: LinearPart,
+        active: Sequence[int],
+        grouped: Collection[int],
+        slow: Collection[int],
     ) -> None:
         self._problem, self._linear = problem, linear
         self._active, self._grouped = active, grouped
         self._anderson = Anderson(problem.size)
         self._coupling: Coupling | None = None
         self._weights = self._coupled_weights = np.empty(0)
-        self._slow: set[int] = set()
+        self._slow: set[int] = set(slow)
         """The terms that sweeps alone are slow to settle."""
         self._sweeps = self._widened_at = 0
         self._steps: list[float] = []
@@ -66,6 +73,8 @@ class Accelerator:
         if is_growing and self._coupling:
             self._coupling, self._anderson = None, Anderson(problem.size)
             self._is_trusted = False
+        if self._coupling and self._coupling.is_outgrown:
+            self._coupling = None
         if self._coupling is None and self._is_trusted and (problem.is_dear or self._slow):
             self._coupling = Coupling(problem, self._linear, residuals, self._active, self._slow)
             self._coupled_weights, self._anderson = self._weights, Anderson(problem.size)
@@ -79,7 +88,7 @@ class Accelerator:
         length, (previous, latest) = ruler.distance(self.jump), self._steps[-2:]
         # Steps that hardly shrink point to a fixed point absurdly far off, or to none.
         longest = _LONGEST_SAMPLED_JUMP if self._coupling else _LONGEST_JUMP
-        if length > longest * latest and not self._slow:
+        if length > latest * (_LONGEST_THOROUGH_JUMP if self._slow else longest):
             self.jump = np.zeros(len(step))
             return still_to_come(latest, previous)
         # The correction accounts for most of what further sweeps would do.

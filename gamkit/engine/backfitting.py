@@ -17,6 +17,7 @@ from gamkit.engine.measures import Ruler, have_held
 from gamkit.engine.nesting import Nesting
 from gamkit.engine.problem import Problem
 from gamkit.engine.residuals import Linearisation, Residuals
+from gamkit.engine.rivalry import Rivalry, find_rivals
 from gamkit.engine.terms import TuningScales, instability, sweep_order
 from gamkit.errors import DataError, GamError, blaming
 
@@ -45,6 +46,8 @@ class Backfitter:
         self._linearised_at = np.empty(0), np.empty(0)
         self._smooth_df = self._random_df = 0.0
         """What the curves and the random intercepts add to their trends."""
+        self._rivals: list[int] = []
+        self._rivalry: Rivalry | None = None
         self.sweeps = 0
         self.least_scale = 0.0
         """A floor under the scale, without which an exact fit would never seem converged."""
@@ -70,7 +73,9 @@ class Backfitter:
 
     @cached_property
     def _accelerator(self) -> Accelerator:
-        return Accelerator(self.problem, self.linear, self.active, self._nesting.groupings)
+        return Accelerator(
+            self.problem, self.linear, self.active, self._nesting.groupings, self._rivals
+        )
 
     @np.errstate(over="ignore", invalid="ignore")  # Divergence is reported below.
     def solve(
@@ -124,6 +129,10 @@ class Backfitter:
             for term, own in zip(self.problem.terms, working.node_weights, strict=True):
                 with blaming(term.spec.label):
                     term.reweight(own)
+            self._rivalry = None
+        if not self.sweeps:
+            free = [k for k in self.active if k not in self._nesting.groupings]
+            self._rivals = find_rivals(self.problem, working.residuals, free)
         self._root_weights = np.sqrt(np.concatenate([self.linear.parametric_weights, weights]))
         self._accelerator.restart(self._weights)
 
@@ -133,6 +142,9 @@ class Backfitter:
         for block, part in enumerate(problem.blocks(pending)):
             residuals.subtract(block, part)
         scale = self.tuning_scales if self.sweeps < _SWEEPS_THAT_TUNE else None
+        if self._rivals and self.sweeps and scale:
+            self._rivalry = self._rivalry or Rivalry(problem, self.linear, residuals, self._rivals)
+            self._rivalry.choose(residuals, coefficients, scale)
         self._smooth_df = self._random_df = 0.0
         for position in self.active:
             term, block = problem.terms[position], problem.first_smooth + position

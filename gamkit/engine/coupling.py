@@ -65,6 +65,12 @@ class Coupling:
         damping = 1e-7 if sample is None else _SAMPLED_DAMPING
         self._overlap = own - shared.T @ self._slopes - (1 - damping) * np.eye(self.size)
         self._dfs = np.full(len(self._waves), np.nan)
+        self._room = {part: 1.5 * part.operator.df + 4 for part in self._waves if parts[part]}
+
+    @property
+    def is_outgrown(self) -> bool:
+        """Whether a slow term has become too rough for its waves."""
+        return any(part.operator.df > room for part, room in self._room.items())
 
     def correction(self, scores: Floats) -> Floats:
         """The change to make after the linear step that these `scores` call for."""
@@ -127,5 +133,6 @@ def _waves(part: Component, count: int, thorough: bool) -> Matrix:
     else:
         waves, _ = cosines(part.nodes, count, rank_share=0.25, period=part.smoother.cycle)
     waves -= part.trend.fitted(waves)
+    waves /= np.abs(waves).max(axis=0) + 1e-7
     weights = part.operator.weights
     return orthonormal(part.without_withheld(waves), weights, 1e-9 * weights.sum() / len(waves))

@@ -86,7 +86,7 @@ class TableResiduals:
             (rows, self._tables[k, block] if k <= block else self._tables[block, k].T)
             for k, rows in enumerate(self._slices)
         ]
-        stacks = []
+        stacks: list[tuple[slice, Any]] = []
         for is_small, run in groupby(column, lambda each: math.prod(each[1].shape) < _SMALL_TABLE):
             rows, tables = zip(*run, strict=True)
             if is_small and len(tables) > 1:

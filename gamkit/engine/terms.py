@@ -17,6 +17,7 @@ from gamkit.grid.histogram import Histogram
 from gamkit.grid.matrices import block_slices
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.joint_choice import JointTuner
 from gamkit.smoothers.layout import Layout, wrapped
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.operator import Operator
@@ -92,11 +93,17 @@ class Component:
         self.most_df = np.inf
         self.added_variance: Floats | None = None
         """What other terms leave uncertain in each node's mean; see `nesting`."""
+        self.joint: JointTuner | None = None
+        """If not `None`, `rivalry` chooses the smoothness, through this."""
         self._is_current = False
 
     @property
     def may_have_floor(self) -> bool:
         return self.smoother.automatic and self.smoother.centred and not self.shrinks
+
+    @property
+    def may_choose_jointly(self) -> bool:
+        return self.may_have_floor and self.smoother.may_choose_jointly
 
     @property
     def is_fitted(self) -> bool:
@@ -113,6 +120,7 @@ class Component:
         self._per_weight = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
         self._is_current = False
         self._floor: Operator | None = None
+        self.joint = None
 
     def without_withheld(self, values: Floats) -> Floats:
         if self.withheld is None:
@@ -121,12 +129,15 @@ class Component:
         inverse = np.linalg.pinv(weighted @ self.withheld)
         return np.asarray(values - self.withheld @ (inverse @ (weighted @ values)))
 
-    def chosen(self, scales: TuningScales, leeway: float = 0.0) -> Operator:
-        """The operator that suits `response`; see `Tuner.choose`."""
+    def chosen(
+        self, scales: TuningScales, leeway: float = 0.0, response: Floats | None = None
+    ) -> Operator:
+        """The operator that suits a `response`, by default the last; see `Tuner.choose`."""
+        response = self.response if response is None else response
         scale = scales.likelihood if self.smoother.is_penalised else scales.prediction
         if self.added_variance is not None:
             return self._chosen_among_others(scale, leeway)
-        operator = self.tuner.choose(self.response, scale, leeway)
+        operator = (self.joint or self.tuner).choose(response, scale, leeway)
         if self.least_df and operator.df < self.least_df:
             operator = self._floor = self._floor or self.tuner.for_df(self.least_df)
         if self.most_df < np.inf and operator.df > self.most_df:
@@ -147,8 +158,8 @@ class Component:
         operator.df = judged.df
         return operator
 
-    def updated(self, values: Floats, scores: Floats, scale: TuningScales | None) -> Floats:
-        """Smooth values + scores/weights, first choosing the smoothness if `scale` is given."""
+    def observe(self, values: Floats, scores: Floats, scale: TuningScales | None) -> Floats:
+        """Set `response` and `operator`, chosen afresh if `scale` is given; return the partials."""
         self._scores = scores
         partial = values + scores * self._per_weight
         partial = partial - self.trend.fitted(partial)
@@ -160,6 +171,11 @@ class Component:
         elif not self._is_current:
             self.operator = self.smoother.fixed(self.tuner)
         self._is_current = True
+        return np.asarray(partial)
+
+    def updated(self, values: Floats, scores: Floats, scale: TuningScales | None) -> Floats:
+        """Smooth values + scores/weights, first choosing the smoothness if `scale` is given."""
+        partial = self.observe(values, scores, None if self.joint else scale)
         smooth = self.operator.apply(self.response)
         smooth = smooth - self.trend.fitted(smooth)
         self.unfitted = partial - smooth

@@ -18,6 +18,7 @@ from gamkit.errors import (
     ExtrapolationWarning,
     GamError,
     require_choice,
+    require_flag,
     require_number,
     warn,
 )
@@ -139,6 +140,7 @@ class PredictionResults:
 
     def conf_int(self, alpha: float = 0.05, *, obs: bool = False) -> Floats:
         """Limits, shape (n, 2), for the mean (mapped from the link scale) or a new observation."""
+        require_flag("obs", obs)
         if obs:
             limits = self._observation_limits(alpha)
             if limits is None:

@@ -69,6 +69,13 @@ class NodeSmoother(ABC):
         return self.parameter == "lam"
 
     @property
+    def may_choose_jointly(self) -> bool:
+        """Whether it is linear, and chooses among its ladder's rungs by REML or AIC."""
+        is_plain = getattr(self, "shape", None) is None and not self.needs_even_weights
+        by_deviance = getattr(self, "criterion", None) not in ("cv", "gcv")
+        return is_plain and by_deviance and self.resolution(1).placement == "grid"
+
+    @property
     def cycle(self) -> float | None:
         """The period, if the curve is cyclic. The smoother then only ever sees x mod the period."""
         return getattr(self, "period", None)
