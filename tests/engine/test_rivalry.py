@@ -50,9 +50,12 @@ def test_heeding_every_wave_gives_the_whole_models_reml(seed, monkeypatch):
 @pytest.mark.parametrize("term", ["s({})", "s({}, kind='pspline')", "lo({})"])
 @pytest.mark.parametrize("bent", ["a", "c"])
 def test_a_bend_goes_to_its_own_term_whichever_is_swept_first(term, bent):
-    predictors, rng = alike(4000, 1, count=3, spread=0.05)
-    data = dict(zip("abc", predictors, strict=True))
-    data["y"] = np.sin(1.5 * data[bent]) + 0.3 * rng.normal(size=4000)
-    fit = gam("y ~ " + " + ".join(map(term.format, "abc")), data)
-    found = fit.predict(which="terms")[term.format(bent)]
-    assert np.std(found - np.sin(1.5 * data[bent])) < 0.15
+    errors = []
+    for seed in range(3):
+        predictors, rng = alike(4000, seed, count=3, spread=0.05)
+        data = dict(zip("abc", predictors, strict=True))
+        truth = np.sin(1.5 * data[bent])
+        data["y"] = truth + 0.3 * rng.normal(size=4000)
+        fit = gam("y ~ " + " + ".join(map(term.format, "abc")), data)
+        errors.append(np.std(fit.predict(which="terms")[term.format(bent)] - truth))
+    assert np.mean(errors) < 0.15  # A term that is left a line has 0.5.
