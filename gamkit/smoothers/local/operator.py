@@ -86,11 +86,11 @@ class LocalOperator(Operator):
         return self.fit.by_node((block[:3] for block in self.fit.blocks(x, derivative)), len(x))
 
     def crowding(self) -> Floats:
-        """A window needs six cells to a side, and more if so few rows lie in it that each tells."""
+        """A window needs five cells to a side, or more if so few rows lie in it that each tells."""
         x, through = self.nodes.points, np.cumsum(self.nodes.counts)
         widths = self.fit.widths(x)
         rows = np.interp(x + widths, x, through) - np.interp(x - widths, x, through)
-        per_length = (6 + 1200 / (rows + 20)) / widths
+        per_length = (5 + 1200 / (rows + 20)) / widths
         return np.asarray(np.diff(x) * np.maximum(per_length[1:], per_length[:-1]))
 
 

@@ -31,7 +31,7 @@ RUNG_RATIO = 0.7
 
 _CRITERIA = ("aic", "cv", "gcv")
 _MOST_EXACT = 20_000
-_GRIDS = {1: (300, 4000), 2: (32, 30_000), 3: (11, 40_000)}
+_GRIDS = {1: (340, 4000), 2: (32, 30_000), 3: (11, 40_000)}
 """By the number of predictors: the first grid's nodes per axis, and the most nodes in all."""
 _VERTICES_PER_RADIUS = {1: 10.0, 2: 7.0, 3: 4.0}
 _FEWEST_VERTICES = {2: 28, 3: 8}
