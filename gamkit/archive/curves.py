@@ -93,6 +93,11 @@ RADIUS = OneOf(
     _NEAREST.records
     | {
         "bandwidth": Record(neighbourhoods.Bandwidth, value=POSITIVE),
+        "widened": Record(
+            neighbourhoods.Widened,
+            points=Array("points", valid=increasing),
+            widths=Array("points", valid=positive),
+        ),
         "stretched": Record(neighbourhoods.Stretched, radius=_NEAREST, factor=POSITIVE),
         "between": Record(
             neighbourhoods.Between,

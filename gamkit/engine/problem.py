@@ -92,7 +92,9 @@ class Problem:
         tallies = placed.total(lambda both: both[1]) if specs else []
         for spec, layout, (counts, prior) in zip(specs, layouts, tallies, strict=True):
             with blaming(spec.label):
-                self.terms.append(Term(spec, layout, counts, prior, select))
+                self.terms.append(
+                    Term(spec, layout, counts, prior, select=select, among_others=len(specs) > 1)
+                )
         sizes = [len(conditioner), *(coding.shape[1] for coding in parametric.codings)]
         self.first_smooth = len(sizes)
         """The number of the first smooth term's block."""

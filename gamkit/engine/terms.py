@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -195,14 +195,22 @@ class Term:
     """A smooth term on its grid."""
 
     def __init__(
-        self, spec: TermSpec, layout: Layout, counts: Floats, prior: Floats, select: bool
+        self,
+        spec: TermSpec,
+        layout: Layout,
+        counts: Floats,
+        prior: Floats,
+        *,
+        select: bool,
+        among_others: bool,
     ) -> None:
         self.spec, self.layout = spec, layout
         self.prior = prior
         """The prior weight at each node of the block."""
+        levels = (self._level_nodes(counts, level) for level in range(spec.n_curves))
         self.components = [
-            Component(spec.smoother, *self._level_nodes(counts, level), select)
-            for level in range(spec.n_curves)
+            Component(spec.smoother, replace(nodes, among_others=among_others), cells, select)
+            for nodes, cells in levels
         ]
         self.trends = self._trend_columns()
         """The block's columns in the joint least-squares step; the first is its constant."""

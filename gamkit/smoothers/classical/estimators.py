@@ -17,7 +17,6 @@ from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.boundary import BOUNDARIES, NARROWED, Estimator
 from gamkit.smoothers.classical.pooling import PooledOperator, PooledTuner
 from gamkit.smoothers.classical.sliding import by_column, in_order
-from gamkit.smoothers.classical.widening import Widening
 from gamkit.smoothers.classical.windows import Cells, Design, Points, Windows, reach
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.local.kernels import KERNELS, kernel_named
@@ -26,14 +25,13 @@ from gamkit.smoothers.local.support import checked_support, require_within
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.tuner import Tuner
+from gamkit.smoothers.widening import Widening, needs_widening
 
 _MOST_TERMS = 2000
 """Up to this many nodes, a variance is summed term by term."""
 _BLOCK = 256
 _HOLE_IN_SPACINGS = 100
 _HOLE_IN_RANGE = 0.05
-_LONG_TAILED = 20
-"""A range, in interquartile ranges. That of a million normal rows is about 7."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -234,10 +232,7 @@ class _KernelTuner(PooledTuner):
 
     @cached_property
     def _needs_widening(self) -> bool:
-        """In local scoring, which shows itself only by its weights, and in a very long tail."""
-        low, lower, upper, high = self.nodes.histograms[0].quantile(np.array([0, 0.25, 0.75, 1]))
-        is_weighted = not np.allclose(self.weights[self.used], self.nodes.counts[self.used])
-        return bool(is_weighted or high - low > _LONG_TAILED * (upper - lower))
+        return needs_widening(self.nodes, self.weights)
 
     @cached_property
     def _widening(self) -> Widening:

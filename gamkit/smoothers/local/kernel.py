@@ -14,10 +14,11 @@ from gamkit.errors import GamError, require_number
 from gamkit.smoothers.local.box import BoxFit
 from gamkit.smoothers.local.fit import LocalFit
 from gamkit.smoothers.local.kernels import kernel_named
-from gamkit.smoothers.local.neighbourhoods import Bandwidth
+from gamkit.smoothers.local.neighbourhoods import Bandwidth, Radius, Widened
 from gamkit.smoothers.local.smoother import RUNG_RATIO, LocalSmoother, LocalTuner
 from gamkit.smoothers.local.support import checked_support, require_within
 from gamkit.smoothers.nodes import Nodes, Resolution
+from gamkit.smoothers.widening import Widening, needs_widening
 
 _WIDE_WINDOWS = (300, 30, 5, 2, 1.2)
 """As multiples of the data's extent."""
@@ -28,7 +29,8 @@ class KernelRegression(LocalSmoother):
     """At each point x₀, a polynomial fitted with the weights K((x − x₀)/bandwidth).
 
     Where a window holds too few distinct values the degree is lowered, and where it holds too
-    few for a line the curve joins the neighbouring values.
+    few for a line the curve joins the neighbouring values. If no `bandwidth` is given, windows in
+    a sparse tail may be widened; see the manual's page on smoothers.
 
     Parameters
     ----------
@@ -82,10 +84,24 @@ class _KernelTuner(LocalTuner):
         self.batches_rungs &= smoother.kernel != "uniform"  # Running sums suit one width at a time.
         sides = np.ptp(nodes.points, axis=0) / self.sites.units
         self.unit = self._extent = smoother.period or float(np.linalg.norm(sides))
+        self._widening = None
+        if (
+            smoother.bandwidth is None
+            and nodes.n_predictors == 1
+            and needs_widening(nodes, weights)
+        ):
+            rows = nodes.histograms[0]
+            self._widening = Widening.of(rows.values, rows.counts, smoother.kernel, smoother.period)
+
+    def _radius(self, bandwidth: Any) -> Radius:
+        if self._widening is None:
+            return Bandwidth(bandwidth)
+        points, widths = self._widening.bandwidths(bandwidth, self.nodes.points)
+        return Widened(points, widths) if widths.max() > bandwidth else Bandwidth(bandwidth)
 
     def fit_for(self, smoothness: Any) -> LocalFit:
         if self._kernel != "uniform":
-            return LocalFit(self.sites, Bandwidth(smoothness), self._kernel, self.degree)
+            return LocalFit(self.sites, self._radius(smoothness), self._kernel, self.degree)
         if self.sites.period is not None and not callable(smoothness):
             smoothness = min(smoothness, self.sites.period / 2 * (1 - 1e-9))  # The whole circle.
         return BoxFit(self.sites, Bandwidth(smoothness), self._kernel, self.degree)

@@ -41,6 +41,17 @@ class Bandwidth(Radius):
 
 
 @dataclass(frozen=True)
+class Widened(Radius):
+    """A bandwidth that is wider at some of the increasing `points`."""
+
+    points: Floats
+    widths: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.interp(x, self.points, self.widths)
+
+
+@dataclass(frozen=True)
 class Stretched(Radius):
     radius: Radius
     factor: float

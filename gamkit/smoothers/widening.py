@@ -14,10 +14,20 @@ import numpy as np
 from gamkit.arrays import Floats
 from gamkit.smoothers.classical.running import Neighborhoods
 from gamkit.smoothers.local.kernels import KERNELS
+from gamkit.smoothers.nodes import Nodes
 
 _LEAST_SHARE = 0.25
 """Of the rows in a typical window. On an even design, the windows at the ends hold twice this."""
+_LONG_TAILED = 20
+"""A range, in interquartile ranges. That of a million normal rows is about 7."""
 _TYPICAL = np.linspace(0.02, 0.98, 25)
+
+
+def needs_widening(nodes: Nodes, weights: Floats) -> bool:
+    """Beside other smooths, in a long tail, and in local scoring, which shows by its weights."""
+    low, lower, upper, high = nodes.histograms[0].quantile(np.array([0, 0.25, 0.75, 1]))
+    is_long_tailed = high - low > _LONG_TAILED * (upper - lower)
+    return bool(nodes.among_others or is_long_tailed or not np.allclose(weights, nodes.counts))
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,8 @@ class Widening:
         before = np.concatenate([[0], np.cumsum(counts)])
         return cls(Neighborhoods(points, counts, before, 1, symmetric=False, degree=0), kernel)
 
-    def bandwidths(self, bandwidth: float) -> tuple[Floats, Floats]:
-        """The points, and at each the `bandwidth` or one that reaches its share of the rows."""
+    def bandwidths(self, bandwidth: float, at: Floats | None = None) -> tuple[Floats, Floats]:
+        """`at` or the points, and there the `bandwidth` or one that reaches its share of rows."""
         points, before = self.around.points, self.around.rows_before
         # A box of half-width d is as high as a kernel of bandwidth `per_distance`·d.
         per_distance = 2 * KERNELS[self.kernel].height
@@ -44,6 +54,7 @@ class Widening:
         centres = points[np.searchsorted(before[1:], before[-1] * _TYPICAL)]
         starts, stops = before[np.searchsorted(points, [centres - radius, centres + radius])]
         least = max(int(_LEAST_SHARE * np.median(stops - starts)), 1)
-        first, stop = replace(self.around, k=least).ranges(points)
-        distances = np.maximum(points - points[first], points[stop - 1] - points)
-        return points, np.maximum(bandwidth, per_distance * distances)
+        at = points if at is None else at
+        first, stop = replace(self.around, k=least).ranges(at)
+        distances = np.maximum(at - points[first], points[stop - 1] - at)
+        return at, np.maximum(bandwidth, per_distance * distances)

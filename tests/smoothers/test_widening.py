@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from gamkit import gam, smooth
-from gamkit.smoothers.classical.widening import Widening
+from gamkit import gam, load, smooth
+from gamkit.smoothers.widening import Widening
 
 
 def skewed(seed):
@@ -59,3 +59,20 @@ def test_without_weights_or_a_long_tail_the_chosen_bandwidth_gives_the_same_curv
     chosen = smooth(x, y, "nadaraya_watson")
     given = smooth(x, y, "nadaraya_watson", bandwidth=chosen.bandwidth)
     assert_allclose(chosen.fittedvalues, given.fittedvalues)
+
+
+def test_two_local_linear_kernels_do_not_fight_over_a_lone_row():
+    rng = np.random.default_rng(4)
+    a, b, c = rng.normal(size=2000) + 0.2 * rng.normal(size=(3, 2000))
+    data = {"a": a, "b": b, "c": c, "y": np.sin(1.5 * b) + 0.3 * rng.normal(size=2000)}
+    fit = gam("y ~ " + " + ".join(f"s({x}, kind='kernel')" for x in "abc"), data)
+    assert np.std(fit.fittedvalues - np.sin(1.5 * b)) < 0.05
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_local_line_stays_near_the_truth_in_a_sparse_tail(family, tmp_path):
+    data, eta = skewed(1)
+    fit = gam(f"{family} ~ s(x, kind='kernel') + s(z, kind='kernel')", data, family)
+    assert np.abs(fit.predict(which="linear") - eta).max() < 4
+    fit.save(tmp_path / "model")
+    assert_allclose(load(tmp_path / "model").predict(data), fit.fittedvalues, rtol=1e-10)
