@@ -65,7 +65,7 @@ class Coupling:
         damping = 1e-7 if sample is None else _SAMPLED_DAMPING
         self._overlap = own - shared.T @ self._slopes - (1 - damping) * np.eye(self.size)
         self._dfs = np.full(len(self._waves), np.nan)
-        self._room = {part: 1.5 * part.operator.df + 4 for part in self._waves if parts[part]}
+        self._room = {part: 1.3 * part.operator.df + 4 for part in self._waves if parts[part]}
 
     @property
     def is_outgrown(self) -> bool:
@@ -120,8 +120,8 @@ def _wave_count(part: Component, thorough: bool, n_curves: int) -> int:
     if not part.smoother.centred:  # Levels have no order, so it is all of them or none.
         return size if thorough and size <= _MOST_LEVELS else 0
     few = (7 if n_curves <= 20 else 3) * part.nodes.n_predictors
-    count = 2 * part.operator.df + 10 if thorough else few
-    return min(int(count), size, 2**24 // size)
+    count = 1.5 * part.operator.df + 12 if thorough else few
+    return min(size if thorough and count > 0.7 * size else int(count), size, 2**24 // size)
 
 
 def _waves(part: Component, count: int, thorough: bool) -> Matrix:

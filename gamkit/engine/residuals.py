@@ -67,7 +67,7 @@ class RowResiduals:
     def gram(self, maps: Maps, sample: Sample | None = None) -> Matrix:
         def weighted(piece: Expanded) -> Weighted:
             rows = Weighted(piece[0], piece[1].full_weights)
-            return rows if sample is None else sample.of(rows)
+            return rows if sample is None else sample.of(*rows)
 
         return self._pieces.map(weighted).pooled(lambda near: gram(near.pieces, maps))
 

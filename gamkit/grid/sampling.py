@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gamkit.arrays import Floats
+from gamkit.grid.basis import Basis
 from gamkit.grid.products import Weighted
 
 
@@ -19,13 +20,15 @@ class Sample:
     boosts: Mapping[int, Floats]
     """By block, what each node adds to the chance of a row of unit weight."""
 
-    def of(self, rows: Weighted) -> Weighted:
+    def of(self, bases: Sequence[Basis], weights: Floats) -> Weighted:
         """The chosen rows, weighted by the inverse of their chance."""
-        chances = np.full(len(rows.weights), self.share)
-        for block, boost in self.boosts.items():
-            rows.bases[block].spread(boost, chances, rows.weights)
-        draws = np.random.default_rng(0).random(len(chances), np.float32)
-        # A negative `by` variable makes a boost negative.
-        chosen = np.flatnonzero(draws < np.abs(chances, out=chances))
-        bases = [basis.rows(chosen) for basis in rows.bases]
-        return Weighted(bases, rows.weights[chosen] / np.minimum(chances[chosen], 1))
+        chances = np.broadcast_to(self.share, len(weights))
+        if self.boosts:
+            chances = chances.copy()
+            for block, boost in self.boosts.items():
+                bases[block].spread(boost, chances, weights)
+            np.abs(chances, out=chances)  # A negative `by` variable makes a boost negative.
+        draws = np.random.default_rng(0).random(len(weights), np.float32)
+        chosen = np.flatnonzero(draws < chances)
+        inflated = weights[chosen] / np.minimum(chances[chosen], 1)
+        return Weighted([basis.rows(chosen) for basis in bases], inflated)
