@@ -18,6 +18,7 @@ from gamkit.smoothers.layout import wrapped
 _CELLS_AT_A_TIME = 2**19
 _COLUMNS_AT_A_TIME = 64
 _FEWEST_ROWS_TO_TABULATE = 10_000
+_ROWS_PER_TABULATION = 2**19
 _MOST_PIECES_TO_TABULATE = 600
 
 
@@ -45,7 +46,8 @@ def predictor_variance(
         basis = replace(smooth.basis, curves=(curves,))
         smooths[k] = CurveUncertainty(basis, (span.T,), (np.ones(span.shape[1]),))
         beyond.append(cubic._replace(loadings=cubic.loadings - within @ span.T))
-    for chunk in chunks(len(rows)):
+    for start in range(0, len(rows), _ROWS_PER_TABULATION):
+        chunk = slice(start, start + _ROWS_PER_TABULATION)
         variance[chunk] += squared_lengths([each._replace(x=each.x[chunk]) for each in beyond])
     rest = Posterior(posterior.params, tuple(smooths)).rotated(span)
     return variance + _written_out(rest, layout, rows, hold)
@@ -55,18 +57,19 @@ def _as_cubics(
     smooth: CurveUncertainty | LevelUncertainty, columns: SmoothColumns, *, hold: bool
 ) -> Summand | None:
     """A plain curve's errors but for its bias, if its pieces are few beside the rows."""
-    is_plain = columns.level is None and columns.multiplier is None
-    if not (is_plain and isinstance(smooth, CurveUncertainty)):
+    n_rows, is_plain = len(columns.x[0]), columns.level is None and columns.multiplier is None
+    is_suited = is_plain and len(columns.x) == 1 and n_rows >= _FEWEST_ROWS_TO_TABULATE
+    if not (is_suited and isinstance(smooth, CurveUncertainty)):
         return None
     basis, loadings = smooth.basis, smooth.pointwise[0][: None if smooth.bias is None else -1]
-    most = min(math.sqrt(len(columns.x[0]) * len(loadings) / 50), _MOST_PIECES_TO_TABULATE)
-    curves = basis.curves[0].cubics if len(columns.x[0]) >= _FEWEST_ROWS_TO_TABULATE else None
+    ends = np.append(basis.low, basis.high) if basis.bounded else np.array([0, basis.period])
+    curves = basis.curves[0].cubics(*ends)
+    most = min(math.sqrt(n_rows * len(loadings) / 50), _MOST_PIECES_TO_TABULATE)
     if curves is None or len(curves.breaks) > most:
         return None
-    (x,) = wrapped(columns.x, basis.period)
     if basis.bounded:
-        ends = np.append(basis.low, basis.high)
         curves = curves.with_tails(ends, basis.curves[0].slope(ends, 0) * (not hold))
+    (x,) = wrapped(columns.x, basis.period)
     used = replace(curves, coefficients=curves.coefficients[..., : len(loadings)])
     return Summand(used, loadings, x)
 

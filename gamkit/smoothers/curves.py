@@ -28,9 +28,8 @@ class NodeCurve(ABC):
         """The slope along `axis` with which the curve leaves the range at the edge points `x`."""
         return self(x, derivative=1)
 
-    @property
-    def cubics(self) -> Piecewise | None:
-        """The same values within the range, if they are those of piecewise cubics."""
+    def cubics(self, low: float, high: float) -> Piecewise | None:
+        """The same values from `low` to `high`, if they are those of piecewise cubics."""
         return None
 
     def plus(self, trend: Trend) -> NodeCurve:
@@ -83,9 +82,8 @@ class Trended(NodeCurve):
     def slope(self, x: Floats, axis: int) -> Floats:
         return self.curve.slope(x, axis) + self.trend.slope(x, axis)
 
-    @property
-    def cubics(self) -> Piecewise | None:
-        return None if (own := self.curve.cubics) is None else own.plus(self.trend)
+    def cubics(self, low: float, high: float) -> Piecewise | None:
+        return None if (own := self.curve.cubics(low, high)) is None else own.plus(self.trend)
 
 
 @dataclass(frozen=True)
@@ -137,8 +135,7 @@ class Piecewise(NodeCurve):
         coefficients[:, 1] += trend.slopes[0]
         return Piecewise(self.breaks, coefficients, self.smooth)
 
-    @property
-    def cubics(self) -> Piecewise:
+    def cubics(self, low: float, high: float) -> Piecewise:
         return self
 
     def _evaluate(self, x: Floats, derivative: int) -> Floats:

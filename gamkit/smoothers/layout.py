@@ -22,6 +22,8 @@ _FEW_TIED_VALUES = 1200
 _ROWS_PER_TIED_VALUE = 100
 _MOST_COMBINATIONS = 2**20
 _MOST_PARTS = 45
+_LEAST_CAPPED_GAIN = 1.1
+"""A grid that its limit lets grow by less than this is not worth another fit."""
 _TOLERANCES = {1: 0.115, 2: 0.06, 3: 0.06}
 """How far a chord between nodes may lie from the curve, in standard errors, by the number of axes.
 
@@ -87,7 +89,8 @@ class Layout:
         if growth > 1:
             shrink = growth ** (-1 / len(parts))
             parts = [np.maximum(np.floor(part * shrink), 1) for part in parts]
-        if all(part.max(initial=1) == 1 for part in parts):
+        gain = math.prod(part.mean() for part in parts if len(part))
+        if gain <= (_LEAST_CAPPED_GAIN if growth > 1 else 1):
             return None
         axes = []
         for axis, part, histogram in zip(self.grid.axes, parts, self.histograms, strict=True):

@@ -10,6 +10,7 @@ FORMULAS = [
     "s(x, 25) + lo(z) + g + I(u + 1e6)",
     "s(x, period=3) + s(z, kind='bin', bins=8) + s(u, kind='pspline')",
     "s(x, kind='bspline', degree=1, df=9) + s(z, 20) + s(u, 1, by=x) + re(g)",
+    "lo(I(x + u / 77), span=0.2) + s(I(z + u / 77), kind='kernel', bandwidth=0.6)",
     "0 + s(x) + s(z, shape='increasing')",
 ]
 
@@ -29,7 +30,8 @@ def test_many_rows_get_the_errors_that_a_few_do(terms, extrapolate, monkeypatch)
     monkeypatch.setattr(
         variance, "squared_lengths", lambda each: tabulated.append(each) or squared_lengths(each)
     )
-    fit, new = gam(f"y ~ {terms}", sample(2000, 3, seed=0)), sample(30_000, 4, seed=1)
+    fit = gam(f"y ~ {terms}", sample(2000, 3, seed=0))
+    new = sample(300_000 if "kernel" in terms else 30_000, 4, seed=1)
     many = fit.get_prediction(new, extrapolate=extrapolate).se_mean
     assert len(tabulated) == 1
     few = fit.get_prediction(new[:500], extrapolate=extrapolate).se_mean

@@ -103,12 +103,19 @@ class TabulatedCurve(LocalCurve):
 
     breaks: Floats
 
-    def _evaluate(self, x: Floats, derivative: int, axis: int) -> Floats:
+    def cubics(self, low: float, high: float) -> Piecewise | None:
+        return self._table(0) if self.breaks[0] <= low and high <= self.breaks[-1] else None
+
+    def _table(self, derivative: int) -> Piecewise:
         if derivative not in self._tables:
             starts, order = self.breaks[:-1], max(self.fit.degree, 2)
             pieces = self._pieces(starts, np.diff(self.breaks), order, derivative)
             self._tables[derivative] = Piecewise(starts, pieces)
-        values: Floats = self._tables[derivative](x)
+        table: Piecewise = self._tables[derivative]
+        return table
+
+    def _evaluate(self, x: Floats, derivative: int, axis: int) -> Floats:
+        values = self._table(derivative)(x)
         if len(x) and (x.min() < self.breaks[0] or x.max() > self.breaks[-1]):
             beyond = (x < self.breaks[0]) | (x > self.breaks[-1])
             values[beyond] = self._direct(x[beyond], derivative)
