@@ -40,7 +40,7 @@ def by_local_scoring(
     mean, slopes = family.mean(eta), family.mean_slope(eta)
     information = rows.weights * slopes**2 / family.variance(mean)
     working = Binned.of(Scatter(rows.x, eta + (rows.y - mean) / slopes, information), term.layout)
-    tuner = smoother.tuner(working.nodes, working.weights)
+    tuner = smoother.tuner(replace(working.nodes, is_guarded=not family.is_linear), working.weights)
     linear = NodeFit.of(working, tuner.at(operator.smoothness))
     origin = np.zeros(len(rows.x))
     curve = fit.predictor.smooths[0].curves[0].plus(Trend(origin, fit.predictor.params[0], origin))

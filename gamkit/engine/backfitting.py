@@ -46,7 +46,8 @@ class Backfitter:
         self._linearised_at = np.empty(0), np.empty(0)
         self._smooth_df = self._random_df = 0.0
         """What the curves and the random intercepts add to their trends."""
-        self._rivals: list[int] = []
+        self.rivals: list[int] = []
+        """The terms whose smoothness is chosen jointly."""
         self._rivalry: Rivalry | None = None
         self.sweeps = 0
         self.least_scale = 0.0
@@ -74,7 +75,7 @@ class Backfitter:
     @cached_property
     def _accelerator(self) -> Accelerator:
         return Accelerator(
-            self.problem, self.linear, self.active, self._nesting.groupings, self._rivals
+            self.problem, self.linear, self.active, self._nesting.groupings, self.rivals
         )
 
     @np.errstate(over="ignore", invalid="ignore")  # Divergence is reported below.
@@ -132,7 +133,7 @@ class Backfitter:
             self._rivalry = None
         if not self.sweeps:
             free = [k for k in self.active if k not in self._nesting.groupings]
-            self._rivals = find_rivals(self.problem, working.residuals, free)
+            self.rivals = find_rivals(self.problem, working.residuals, free)
         self._root_weights = np.sqrt(np.concatenate([self.linear.parametric_weights, weights]))
         self._accelerator.restart(self._weights)
 
@@ -142,8 +143,8 @@ class Backfitter:
         for block, part in enumerate(problem.blocks(pending)):
             residuals.subtract(block, part)
         scale = self.tuning_scales if self.sweeps < _SWEEPS_THAT_TUNE else None
-        if self._rivals and self.sweeps and scale:
-            self._rivalry = self._rivalry or Rivalry(problem, self.linear, residuals, self._rivals)
+        if self.rivals and self.sweeps and scale:
+            self._rivalry = self._rivalry or Rivalry(problem, self.linear, residuals, self.rivals)
             self._rivalry.choose(residuals, coefficients, scale)
         self._smooth_df = self._random_df = 0.0
         for position in self.active:

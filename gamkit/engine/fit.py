@@ -65,7 +65,7 @@ def fit_model(
     def run(
         data: Partitions[Rows], layouts: Sequence[Layout], last: _Start | None
     ) -> Iterator[Fit]:
-        problem = Problem(data, n_rows, parametric, specs, layouts, controls.select)
+        problem = Problem(data, n_rows, parametric, specs, layouts, controls.select, family)
         own, start = (family, None) if last is None else (last.family, last.on(problem))
         return (Fit(*read_out(each)) for each in local_scoring(problem, own, controls, start))
 

@@ -61,7 +61,9 @@ class Problem:
         specs: Sequence[TermSpec],
         layouts: Sequence[Layout],
         select: bool,
+        family: Family,
     ) -> None:
+        is_guarded = len(specs) > 1 or not family.is_linear
         self.n_rows, self.parametric = n_rows, parametric
         self.conditioner = conditioner = _conditioner(data, parametric)
         """Upper triangular R: the engine works with the nearly orthonormal columns X·R⁻¹."""
@@ -93,7 +95,7 @@ class Problem:
         for spec, layout, (counts, prior) in zip(specs, layouts, tallies, strict=True):
             with blaming(spec.label):
                 self.terms.append(
-                    Term(spec, layout, counts, prior, select=select, among_others=len(specs) > 1)
+                    Term(spec, layout, counts, prior, select=select, is_guarded=is_guarded)
                 )
         sizes = [len(conditioner), *(coding.shape[1] for coding in parametric.codings)]
         self.first_smooth = len(sizes)

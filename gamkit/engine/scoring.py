@@ -222,9 +222,14 @@ def _advance(
         improves = excess <= 1.6 * fraction * length + rounding or not is_anchored
         if math.isfinite(trial.deviance + trial.pearson) and (improves or family.is_linear):
             return coefficients, trial
-    if cause := instability(problem.terms):
+    if cause := instability(problem.terms) or _too_alike(backfitter):
         raise DataError(f"The fit diverged. {cause}")
     raise _no_valid_means(family)
+
+
+def _too_alike(backfitter: Backfitter) -> str:
+    labels = " and ".join(backfitter.problem.terms[k].spec.label for k in backfitter.rivals)
+    return labels and f"{labels} have nearly the same predictor. Leave one out, or use splines."
 
 
 def _squared_length(working: Linearisation, step: Floats, outcome: Outcome) -> float:

@@ -202,14 +202,14 @@ class Term:
         prior: Floats,
         *,
         select: bool,
-        among_others: bool,
+        is_guarded: bool,
     ) -> None:
         self.spec, self.layout = spec, layout
         self.prior = prior
         """The prior weight at each node of the block."""
         levels = (self._level_nodes(counts, level) for level in range(spec.n_curves))
         self.components = [
-            Component(spec.smoother, replace(nodes, among_others=among_others), cells, select)
+            Component(spec.smoother, replace(nodes, is_guarded=is_guarded), cells, select)
             for nodes, cells in levels
         ]
         self.trends = self._trend_columns()

@@ -52,12 +52,15 @@ class Table:
     def read_ahead(self, names: Iterable[str]) -> None:
         """Read those of `names` that are long columns, sharing the work between threads."""
 
-        def attempt(named: tuple[str, Any]) -> None:
+        def attempt(name: str) -> None:
             with suppress(DataError):  # It is raised in its turn, when the column is used.
-                self._columns[named[0]] = self.read(named[1], named[0])
+                self._columns[name] = self.read(found[name], name)
 
-        if len(self) >= _FEWEST_ROWS_TO_SHARE:
-            in_parallel(attempt, [(n, self._values(n)) for n in names if n in self._labels])
+        found = {}
+        for name in filter(self.has, names if len(self) >= _FEWEST_ROWS_TO_SHARE else ()):
+            with suppress(DataError):
+                found[name] = self._values(name)
+        in_parallel(attempt, list(found))
 
     def _values(self, name: str) -> Any:
         if name not in self._labels:

@@ -43,7 +43,7 @@ def predictor_variance(
         if smooth.bias is not None:
             variance += smooth.bias(rows.smooths[k], hold=hold) ** 2
         curves = replace(cubic.curves, coefficients=cubic.curves.coefficients @ within)
-        basis = replace(smooth.basis, curves=(curves,))
+        basis = replace(smooth.basis, curves=(curves,), bounded=False)
         smooths[k] = CurveUncertainty(basis, (span.T,), (np.ones(span.shape[1]),))
         beyond.append(cubic._replace(loadings=cubic.loadings - within @ span.T))
     for start in range(0, len(rows), _ROWS_PER_TABULATION):

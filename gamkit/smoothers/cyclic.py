@@ -84,7 +84,7 @@ class _Seam:
     def misfit(self, y: Floats) -> Floats:
         """The least Q(y, θ). Each part of b is read from a θ that costs as much as y does."""
         at_zero = self.least(y, (0.0, 0.0))[0]
-        value, slope = self._units * np.sqrt(at_zero + 1e-200)
+        value, slope = self._units * np.sqrt(at_zero + 1e-300)
         pulls = [
             (2 * at_zero - self.least(y, clamp)[0]) / (2 * size)
             for clamp, size in (((value, 0.0), value), ((0.0, slope), slope))

@@ -27,8 +27,8 @@ class Nodes:
     """The distribution of each predictor over the rows, in more detail than the nodes give."""
     axes: tuple[Floats, ...] | None = None
     """If the nodes are a full product grid (last axis fastest), its axes."""
-    among_others: bool = False
-    """Whether the model has other smooth terms."""
+    is_guarded: bool = False
+    """Whether a lone row must not be interpolated: in local scoring, or beside other smooths."""
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     """Where a smoother may keep, between scoring steps, what does not depend on the weights."""
 

@@ -20,14 +20,21 @@ _LEAST_SHARE = 0.25
 """Of the rows in a typical window. On an even design, the windows at the ends hold twice this."""
 _LONG_TAILED = 20
 """A range, in interquartile ranges. That of a million normal rows is about 7."""
+_LARGEST_TIE = 0.01
 _TYPICAL = np.linspace(0.02, 0.98, 25)
 
 
-def needs_widening(nodes: Nodes, weights: Floats) -> bool:
-    """Beside other smooths, in a long tail, and in local scoring, which shows by its weights."""
-    low, lower, upper, high = nodes.histograms[0].quantile(np.array([0, 0.25, 0.75, 1]))
-    is_long_tailed = high - low > _LONG_TAILED * (upper - lower)
-    return bool(nodes.among_others or is_long_tailed or not np.allclose(weights, nodes.counts))
+def needs_widening(nodes: Nodes) -> bool:
+    """Where a lone row must not be interpolated, and in a very long tail."""
+    rows = nodes.histograms[0]
+    through = np.cumsum(_without_masses(rows.counts))
+    lower, upper = rows.values[np.searchsorted(through, through[-1] * np.array([0.25, 0.75]))]
+    return bool(nodes.is_guarded or np.ptp(rows.values) > _LONG_TAILED * (upper - lower))
+
+
+def _without_masses(counts: Floats) -> Floats:
+    """A value that very many rows share, such as 0, says nothing of how dense the others are."""
+    return np.asarray(np.minimum(counts, np.ceil(_LARGEST_TIE * counts.sum())))
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Widening:
 
     @classmethod
     def of(cls, points: Floats, counts: Floats, kernel: str, period: float | None) -> Widening:
+        counts = _without_masses(counts)
         if period is not None:
             points = np.concatenate([points - period, points, points + period])
             counts = np.tile(counts, 3)

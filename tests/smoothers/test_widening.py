@@ -76,3 +76,21 @@ def test_a_local_line_stays_near_the_truth_in_a_sparse_tail(family, tmp_path):
     assert np.abs(fit.predict(which="linear") - eta).max() < 4
     fit.save(tmp_path / "model")
     assert_allclose(load(tmp_path / "model").predict(data), fit.fittedvalues, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["kernel", "nadaraya_watson", "gasser_muller"])
+@pytest.mark.parametrize(("zeros", "other"), [(0.5, "s(z)"), (0.9, "s(z)"), (0.9, "z")])
+def test_a_point_mass_does_not_widen_the_windows_beside_it(kind, zeros, other):
+    rng = np.random.default_rng(1)
+    x, z = rng.uniform(0, 10, 2000) * (rng.random(2000) > zeros), rng.normal(size=2000)
+    data = {"x": x, "z": z, "y": np.sin(2 * x) + z + 0.2 * rng.normal(size=2000)}
+    assert gam(f"y ~ s(x, kind='{kind}') + {other}", data).scale < 0.05
+
+
+@pytest.mark.parametrize("kind", ["kernel", "nadaraya_watson"])
+def test_constant_weights_change_nothing(kind):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    y = np.sin(4 * x) + 0.3 * rng.normal(size=500)
+    weighted = smooth(x, y, kind, weights=np.full(500, 2.0))
+    assert_allclose(weighted.fittedvalues, smooth(x, y, kind).fittedvalues, atol=1e-6)

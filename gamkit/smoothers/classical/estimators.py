@@ -232,7 +232,7 @@ class _KernelTuner(PooledTuner):
 
     @cached_property
     def _needs_widening(self) -> bool:
-        return needs_widening(self.nodes, self.weights)
+        return needs_widening(self.nodes)
 
     @cached_property
     def _widening(self) -> Widening:

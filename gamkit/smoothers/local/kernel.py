@@ -85,11 +85,7 @@ class _KernelTuner(LocalTuner):
         sides = np.ptp(nodes.points, axis=0) / self.sites.units
         self.unit = self._extent = smoother.period or float(np.linalg.norm(sides))
         self._widening = None
-        if (
-            smoother.bandwidth is None
-            and nodes.n_predictors == 1
-            and needs_widening(nodes, weights)
-        ):
+        if smoother.bandwidth is None and nodes.n_predictors == 1 and needs_widening(nodes):
             rows = nodes.histograms[0]
             self._widening = Widening.of(rows.values, rows.counts, smoother.kernel, smoother.period)
 
@@ -104,7 +100,7 @@ class _KernelTuner(LocalTuner):
             return LocalFit(self.sites, self._radius(smoothness), self._kernel, self.degree)
         if self.sites.period is not None and not callable(smoothness):
             smoothness = min(smoothness, self.sites.period / 2 * (1 - 1e-9))  # The whole circle.
-        return BoxFit(self.sites, Bandwidth(smoothness), self._kernel, self.degree)
+        return BoxFit(self.sites, self._radius(smoothness), self._kernel, self.degree)
 
     def candidates(self) -> Floats:
         """Down to where most windows hold one node."""
