@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -109,6 +110,7 @@ class Column:
         series = pd.Series(self.values, copy=True)
         return series.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else series
 
+    @cached_property
     def used_levels(self) -> Indices:
         """The positions in `levels` that occur."""
         present = self.values if self.gaps is None else self.values[~self.gaps]
@@ -133,7 +135,7 @@ class Column:
         if not self.has_levels:
             return self
         numbers = np.full(len(self.levels) + 1, np.nan)
-        for position in self.used_levels():
+        for position in self.used_levels:
             level = self.levels[position]
             if isinstance(level, str) and LIKE_A_DATE.fullmatch(level):
                 raise self.level_error(position, DATE_AS_TEXT)
@@ -153,7 +155,7 @@ class Column:
         labelled = self.as_levels()
         dates = np.full(len(labelled.levels) + 1, "NaT", dtype="datetime64[us]")
         zone = None
-        for position in labelled.used_levels():
+        for position in labelled.used_levels:
             date = _read_date(labelled.levels[position])
             if date is None:
                 raise labelled.level_error(position, ", but a date such as 2020-12-31 is needed.")
@@ -164,7 +166,7 @@ class Column:
         """The same column as dates if it holds dates, otherwise as numbers."""
         if not self.has_levels:
             return self
-        first = self.used_levels()[:1]
+        first = self.used_levels[:1]
         is_date = any(_read_date(self.levels[position]) for position in first)
         return self.as_dates() if is_date else self.as_numbers()
 

@@ -23,7 +23,7 @@ _WITH_A_UNIT = re.compile(r"\s*[-+]?\d[\d.,]*\s*((?:[^\W\d]|°)\S*)\s*")
 def find_levels(column: Column) -> tuple[Any, ...]:
     """The levels that occur: in a categorical's own order, otherwise sorted."""
     column = column.as_levels()
-    levels = [column.levels[position] for position in column.used_levels().tolist()]
+    levels = [column.levels[position] for position in column.used_levels.tolist()]
     if column.kind == "category":
         return tuple(levels)
     try:
@@ -36,7 +36,7 @@ def number_levels(column: Column, numbers: Mapping[Any, int], *, unseen: bool = 
     """Each row's number among the known levels; −1 if missing, or if unknown and `unseen`."""
     column = column.as_levels()
     lookup = np.array([*(numbers.get(level, -1) for level in column.levels), -1], dtype=np.intp)
-    unmatched = column.used_levels() if lookup[:-1].min(initial=0) < 0 else lookup[:0]
+    unmatched = column.used_levels if lookup[:-1].min(initial=0) < 0 else lookup[:0]
     unmatched = unmatched[lookup[unmatched] < 0]
     # The same file may be read with codes as numbers one day and as text the next.
     by_text = {_text(level): n for level, n in numbers.items()} if len(unmatched) else {}
@@ -80,7 +80,7 @@ def check_not_numbers(column: Column, *, strict: bool = False) -> None:
     """Refuse text that is mostly numbers or dates. Unless `strict`, a few codes may pass."""
     if column.kind != "text":
         return
-    used = column.used_levels()
+    used = column.used_levels
     texts = {int(position): str(column.levels[position]) for position in used[:2000]}
     many = len(texts) > _FEW_LEVELS
     escape = f" If it is a factor, write C({column.name})."

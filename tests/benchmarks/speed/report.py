@@ -45,7 +45,7 @@ def _limits(results):
     def row(figure, value, limit):
         return {"Figure": figure, "Value": judged(value, ".2f", high=limit), "At most": limit}
 
-    for name in ("1m-gaussian", "1m-binomial", "10m-gaussian"):
+    for name in ("1m-gaussian", "1m-binomial", "10m-gaussian", "wide"):
         for call, found in _finished(results, name).items():
             if call.startswith("gamkit"):
                 ratio = found["extra_mb"] / found["input_mb"]
