@@ -592,3 +592,11 @@ def test_errors_past_a_limit_are_refused_but_prediction_works(rng, right, messag
     with pytest.raises(LimitError, match=message):
         fit.summary()
     assert_allclose(fit.predict(data), fit.fittedvalues)
+
+
+def test_one_row_that_a_numeric_column_separates_is_named(rng):
+    x, y = rng.uniform(size=5000), rng.uniform(size=5000) < 0.3
+    rare = 1.0 * (np.arange(5000) == np.argmin(y))
+    with pytest.warns(SeparationWarning, match="effect of rare has"):
+        fit = gam("y ~ s(x) + rare", {"x": x, "y": y, "rare": rare}, "binomial")
+    assert fit.converged

@@ -91,7 +91,8 @@ def local_scoring(
         is_last_problem = family.is_linear and is_anchored
         remaining = max(0.0 if is_last_problem else _later_steps(history), outcome.remaining)
         is_flat = _squared_length(working, step, outcome) < rule.inner_tol**2
-        drift = step if family.has_boundary and is_flat and _is_large(problem, step) else None
+        is_drifting = family.has_boundary and is_flat and _is_large(problem, step, history)
+        drift = step if is_drifting else None
         converged = remaining < controls.tol or drift is not None
         history = (*history[:-1], history[-1]._replace(separated=int(drift is not None)))
         solution = Solution(
@@ -237,8 +238,11 @@ def _squared_length(working: Linearisation, step: Floats, outcome: Outcome) -> f
     return abs(2 * float(working.scores @ step) - outcome.explained)
 
 
-def _is_large(problem: Problem, step: Floats) -> bool:
+def _is_large(problem: Problem, step: Floats, history: Sequence[Iteration]) -> bool:
     """Whether a step that is nothing in standard errors still moves η by a fair part of 1."""
+    change, previous = _last_changes(history)
+    if change > previous / 2 > 0 and problem.parametric_reach(step) > 0.5:
+        return True  # If only at a few rows, it does so step after step.
     parametric = step[: problem.slices[problem.first_smooth - 1].stop]
     smooths = zip(problem.terms, problem.smooth_slices, strict=True)
     moves = [term.prior @ step[block] ** 2 / term.prior.sum() for term, block in smooths]
