@@ -29,7 +29,8 @@ class JointTuner(Tuner):
         super().__init__(alone.nodes, alone.weights)
         self._alone, self._waves, self._is_penalised = alone, waves, is_penalised
         self.continuous = alone.continuous
-        self._smoothed: dict[int, Matrix] = {}
+        self._smoothed = np.empty((0, *waves.shape))
+        """SU, at each of the rungs that have been needed."""
         self.taken = np.empty((waves.shape[1], 0))
         """V, in terms of the waves."""
         self.present = np.zeros(len(waves))
@@ -47,33 +48,42 @@ class JointTuner(Tuner):
         scores = self._alone.scores(response, scale)
         if not self.taken.size:
             return scores
-        # A search may have stopped short of smooth rungs, which only seemed bad.
         scores, rest = np.split(scores, [np.flatnonzero(np.isfinite(scores))[-1] + 1])
+        new_rungs = map(self._alone.rung, range(len(self._smoothed), len(scores)))
+        if more := [rung.apply(self._waves) for rung in new_rungs]:
+            self._smoothed = np.concatenate([self._smoothed, more])
+        smoothed = self._smoothed[: len(scores)] @ self.taken
+        weighted = (self._waves @ self.taken).T * self.weights
+        adjust = self._for_reml if self._is_penalised else self._for_prediction
+        return np.append(adjust(scores, smoothed, weighted, response, scale), rest)
+
+    def _for_reml(
+        self, scores: Floats, smoothed: Floats, weighted: Matrix, response: Floats, scale: float
+    ) -> Floats:
+        """`smoothed` is SV at each rung, and `weighted` is VᵀD. Here DS is symmetric."""
+        left = (1 + _PENALISED_MARGIN) * np.eye(len(weighted)) - weighted @ smoothed
+        moves = (self.weights * response) @ smoothed - weighted @ self.present
+        regained = (_solved(left, moves) * moves).sum(axis=1)
+        return np.asarray(scores + np.linalg.slogdet(left)[1] - regained / scale)
+
+    def _for_prediction(
+        self, scores: Floats, smoothed: Floats, weighted: Matrix, response: Floats, scale: float
+    ) -> Floats:
         rungs = [self._alone.rung(k) for k in range(len(scores))]
         fits = np.array([rung.apply(response) for rung in rungs])
+        # The search may have stopped short of smooth rungs, which only seemed bad.
         for k in np.flatnonzero(np.isinf(scores)):
             misfit = self.weights @ (response - fits[k]) ** 2
             scores[k] = misfit / scale + COST_PER_DF * rungs[k].df
-        return np.append(scores + self._allowances(response, fits, scale), rest)
-
-    def _allowances(self, response: Floats, fits: Matrix, scale: float) -> Floats:
-        """What is added to the criterion at the rungs that give these `fits`."""
-        weighted = (self._waves @ self.taken).T * self.weights
-        smoothed = np.array([self._smoothed_waves(k) for k in range(len(fits))]) @ self.taken
-        gains = weighted @ smoothed
-        margin = _PENALISED_MARGIN if self._is_penalised else _OTHER_MARGIN
-        left = (1 + margin) * np.eye(len(weighted)) - gains
-        inverse, moves = np.linalg.inv(left), (fits - self.present) @ weighted.T
-        amounts = np.einsum("kij,kj->ki", inverse, moves)
-        if self._is_penalised:
-            return np.asarray(np.linalg.slogdet(left)[1] - (amounts * moves).sum(axis=1) / scale)
+        gains, twice = weighted @ smoothed, smoothed.mT * self.weights @ smoothed
+        left = (1 + _OTHER_MARGIN) * np.eye(len(weighted)) - gains
+        amounts = _solved(left, (fits - self.present) @ weighted.T)
         further = np.einsum("kij,kj->ki", smoothed, amounts)
         misfit = (further * (further - 2 * (response - fits))) @ self.weights
-        twice = smoothed.mT * self.weights @ smoothed
-        df = np.einsum("kij,kji->k", inverse, gains - twice)
-        return np.asarray((misfit - (amounts**2).sum(axis=1)) / scale - COST_PER_DF * df)
+        shared_df = np.trace(np.linalg.solve(left, gains - twice), axis1=1, axis2=2)
+        regained = (amounts**2).sum(axis=1) - misfit
+        return np.asarray(scores - regained / scale - COST_PER_DF * shared_df)
 
-    def _smoothed_waves(self, position: int) -> Matrix:
-        if position not in self._smoothed:
-            self._smoothed[position] = self._alone.rung(position).apply(self._waves)
-        return self._smoothed[position]
+
+def _solved(matrices: Floats, vectors: Matrix) -> Matrix:
+    return np.asarray(np.linalg.solve(matrices, vectors[..., None])[..., 0])

@@ -100,10 +100,10 @@ def predictor_and_effect(z, truth, margin):
     return x, (TRUTHS[truth](x) - mean) / spread
 
 
-def four_curves(rng, n, *, sizes, turn=0, intercept=0.0):
+def four_curves(rng, n, *, sizes, turn=0, intercept=0.0, correlation=0.5):
     """A predictor named after each truth; ``turn`` rotates which of them are the skewed ones."""
     data = {"eta": intercept}
-    normals = correlated_normals(rng, n, len(TRUTHS))
+    normals = correlated_normals(rng, n, len(TRUTHS), correlation)
     for j, (truth, size) in enumerate(zip(TRUTHS, (0, *sizes), strict=True)):
         data[truth], effect = predictor_and_effect(normals[j], truth, j + turn)
         data[f"f_{truth}"] = size * effect
@@ -159,6 +159,12 @@ def _main(family, n, size, turn, default, large):
     return _curves("main", family, n, (size,) * 3, turn, {"mgcv": default, "mgcv-k20": large})
 
 
+def _alike(n):
+    design = partial(four_curves, sizes=(0.4,) * 3, correlation=0.99)
+    peers = {"mgcv": 40, "mgcv-k20": 40}
+    return Scenario(f"alike-gaussian-{n}", "main", design, n, tuple(TRUTHS), peers=peers)
+
+
 def _concurvity(family, n):
     name, peers = f"concurvity-{family}", {"R-gam": 1000}
     return Scenario(name, "concurvity", concurvity, n, ("x1", "x2"), family, _LINKS[family], peers)
@@ -185,6 +191,7 @@ _ALL = (
     _main("binomial", 10_000, 0.4, turn=1, default=20, large=12),
     _main("poisson", 200, 0.35, turn=2, default=400, large=100),
     _main("poisson", 2000, 0.2, turn=3, default=80, large=30),
+    _alike(3000),
     # Effect sizes at which mgcv's test has a power of 40 to 80%.
     _curves("power", "gaussian", 200, (0.22, 0.23, 0.3), 0, {"mgcv": 1000}),
     _curves("power", "binomial", 400, (0.31, 0.34, 0.5), 1, {"mgcv": 1000}),
