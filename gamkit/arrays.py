@@ -1,8 +1,9 @@
-"""Names for the kinds of array that the package passes around.
+"""Names for the kinds of array that the package passes around, and the commonest of them.
 
 Compiled loops take their one signature from these names (see `gamkit.grid.jit`).
 """
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,3 +34,17 @@ OutFractions: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.intp]
 
 Mask: TypeAlias = NDArray[np.bool_]
+
+_SHARED_ONES = 2**19
+
+
+def ones(n_rows: int) -> Floats:
+    """A vector of ones, not to be written to. Pieces of the usual size all share one."""
+    return _shared_ones()[:n_rows] if n_rows <= _SHARED_ONES else np.ones(n_rows)
+
+
+@functools.cache
+def _shared_ones() -> Floats:
+    shared = np.ones(_SHARED_ONES)
+    shared.flags.writeable = False
+    return shared

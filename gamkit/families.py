@@ -12,7 +12,7 @@ import numpy as np
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
-from gamkit.arrays import Floats, Mask
+from gamkit.arrays import Floats, Mask, ones
 from gamkit.errors import GamError, unknown
 
 LINKS = {
@@ -88,7 +88,7 @@ class Working(NamedTuple):
 
     @property
     def full_weights(self) -> Floats:
-        return np.ones(len(self.scores)) if self.weights is None else self.weights
+        return ones(len(self.scores)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True)

@@ -91,14 +91,14 @@ class Coupling:
     def _sample(self) -> Sample | None:
         """The rows that G is estimated from, or `None` if it would take most of them."""
         problem = self._problem
-        count = max(_ROWS_PER_WAVE * self.size, 10_000, problem.n_rows // 16)
+        count = max(_ROWS_PER_WAVE * self.size, min(max(problem.n_rows // 16, 10_000), 100_000))
         if 2 * count > problem.n_rows:
             return None
-        boosts = {}
+        boosts, per_leverage = {}, min(_ROWS_PER_LEVERAGE, count / (2 * self.size + 1))
         for position, (term, waves) in enumerate(zip(problem.terms, self._by_term, strict=True)):
             leverages, weights = (waves**2).sum(axis=1), term.prior
             if leverages.max() * weights.sum() > _PEAKED * (leverages @ weights):
-                boosts[problem.first_smooth + position] = leverages * _ROWS_PER_LEVERAGE
+                boosts[problem.first_smooth + position] = leverages * per_leverage
         return Sample(count / problem.n_rows, boosts)
 
     def _refresh(self) -> None:

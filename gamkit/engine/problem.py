@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Matrix, ones
 from gamkit.engine.rows import ParametricLayout, Rows
 from gamkit.engine.terms import Term, TermSpec
 from gamkit.errors import blaming
@@ -36,7 +36,7 @@ class Piece:
 
     @property
     def prior_weights(self) -> Floats:
-        return np.ones(len(self.response)) if self.weights is None else self.weights
+        return ones(len(self.response)) if self.weights is None else self.weights
 
     def working(self, blocks: Sequence[Floats], family: Family, shift: float = 0.0) -> Working:
         return family.working(self.response, self.predictor(blocks, shift), self.weights)
@@ -73,10 +73,10 @@ class Problem:
             bases: list[Basis] = [DenseBasis(_conditioned(rows.dense, conditioner))]
             for codes, coding in zip(rows.factors, parametric.codings, strict=True):
                 bases.append(CodedBasis(NodeBasis(len(coding), (Strand(codes),)), coding))
-            ones, tallies = np.ones(len(rows)), []
+            tallies = []
             for spec, grid, columns in zip(specs, grids, rows.smooths, strict=True):
                 basis = spec.placed(grid, columns)
-                counts = prior = basis.collect(ones)
+                counts = prior = basis.collect(ones(len(rows)))
                 if columns.multiplier is not None:
                     basis = basis.scaled(columns.multiplier)
                 if columns.multiplier is not None or rows.weights is not None:

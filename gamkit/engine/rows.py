@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gamkit.arrays import Codes, Floats, Indices, Matrix
+from gamkit.arrays import Codes, Floats, Indices, Matrix, ones
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Rows:
 
     @property
     def prior_weights(self) -> Floats:
-        return np.ones(len(self)) if self.weights is None else self.weights
+        return ones(len(self)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def gram(pieces: Sequence[Weighted], maps: Sequence[Matrix | None]) -> Matrix:
         result[spans[right], spans[left]] = block.T
 
     result = np.empty((sum(widths), sum(widths)))
-    length = max(_CELLS_AT_A_TIME // (len(written) + 1), 4096)
+    length = max(_CELLS_AT_A_TIME // (len(written) + 1), 2048)
     stretches = [(piece, rows) for piece in pieces for rows in chunks(len(piece.weights), length)]
     own, *crossed = sum_in_parallel(with_narrow, stretches)
     result[written[:, None], written] = own
@@ -151,9 +151,9 @@ def _worth_tabulating(bases: Sequence[Basis], widths: Sequence[int], n_rows: int
     sizes = np.array([bases[k].size for k in smooths], float)
     cells = np.outer(sizes, sizes)
     tables = (
-        np.where(cells > _largest_table(n_rows // 2), 75 * n_rows, 3 * n_rows + cells * 4) + 30_000
+        np.where(cells > _largest_table(n_rows // 2), 75 * n_rows, 3 * n_rows + cells * 4) + 60_000
     )
-    np.fill_diagonal(tables, 2 * n_rows + 100_000)
+    np.fill_diagonal(tables, 2 * n_rows + 400_000)
     tabulating = np.cumsum([0, *np.tril(tables).sum(axis=1)])
     left = np.cumsum([0, *(widths[k] for k in smooths[::-1])])[::-1]
     passes = 1 + len(factors) + np.arange(len(left))

@@ -22,13 +22,16 @@ class Sample:
 
     def of(self, bases: Sequence[Basis], weights: Floats) -> Weighted:
         """The chosen rows, weighted by the inverse of their chance."""
-        chances = np.broadcast_to(self.share, len(weights))
+        random = np.random.default_rng(0)
         if self.boosts:
-            chances = chances.copy()
+            chances = np.full(len(weights), self.share)
             for block, boost in self.boosts.items():
                 bases[block].spread(boost, chances, weights)
             np.abs(chances, out=chances)  # A negative `by` variable makes a boost negative.
-        draws = np.random.default_rng(0).random(len(weights), np.float32)
-        chosen = np.flatnonzero(draws < chances)
-        inflated = weights[chosen] / np.minimum(chances[chosen], 1)
+            chosen = np.flatnonzero(random.random(len(weights), np.float32) < chances)
+            inflated = weights[chosen] / np.minimum(chances[chosen], 1)
+        else:
+            count = round(self.share * len(weights))
+            chosen = np.sort(random.choice(len(weights), count, replace=False, shuffle=False))
+            inflated = weights[chosen] / self.share
         return Weighted([basis.rows(chosen) for basis in bases], inflated)
