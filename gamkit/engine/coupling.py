@@ -28,6 +28,7 @@ from gamkit.grid.sampling import Sample
 from gamkit.smoothers.cosines import cosines
 
 _ROWS_PER_WAVE = 50
+_FEWEST_SAMPLED, _MOST_SAMPLED = 10_000, 100_000
 _PEAKED = 50
 """A term whose greatest leverage is this many times its usual one has its tails sampled more."""
 _ROWS_PER_LEVERAGE = 200
@@ -91,7 +92,8 @@ class Coupling:
     def _sample(self) -> Sample | None:
         """The rows that G is estimated from, or `None` if it would take most of them."""
         problem = self._problem
-        count = max(_ROWS_PER_WAVE * self.size, min(max(problem.n_rows // 16, 10_000), 100_000))
+        for_rows = min(max(problem.n_rows // 16, _FEWEST_SAMPLED), _MOST_SAMPLED)
+        count = max(_ROWS_PER_WAVE * self.size, for_rows)
         if 2 * count > problem.n_rows:
             return None
         boosts, per_leverage = {}, min(_ROWS_PER_LEVERAGE, count / (2 * self.size + 1))
@@ -133,6 +135,6 @@ def _waves(part: Component, count: int, thorough: bool) -> Matrix:
     else:
         waves, _ = cosines(part.nodes, count, rank_share=0.25, period=part.smoother.cycle)
     waves -= part.trend.fitted(waves)
-    waves /= np.abs(waves).max(axis=0) + 1e-7
+    waves /= np.abs(waves).max(axis=0) + 1e-7  # A curve that is now a line may yet bend.
     weights = part.operator.weights
     return orthonormal(part.without_withheld(waves), weights, 1e-9 * weights.sum() / len(waves))

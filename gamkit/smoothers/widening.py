@@ -21,6 +21,7 @@ _LEAST_SHARE = 0.25
 _LONG_TAILED = 20
 """A range, in interquartile ranges. That of a million normal rows is about 7."""
 _LARGEST_TIE = 0.01
+"""The most that one value counts for, as a share of the rows."""
 _TYPICAL = np.linspace(0.02, 0.98, 25)
 
 
