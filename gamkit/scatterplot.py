@@ -211,6 +211,7 @@ class SmoothCurve:
         10,000 `points` are drawn.
         """
         require_number("alpha", alpha, above=0, at_most=1)
+        require_flag("points", points)
         self._check(derivative, which)
         rows, predictors = _scatter(self._used), self._reader.predictors
         shown = rows[np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS_TO_DRAW]]

@@ -183,3 +183,9 @@ def test_bad_input_is_named(change, message):
 def test_bad_requests_are_named(kind, asked, message):
     with pytest.raises(GamError, match=message):
         smooth(*noisy(), kind)(**{"x": 0.5} | asked)
+
+
+def test_text_is_not_taken_for_a_flag():
+    curve = smooth(np.arange(20.0), np.sin(np.arange(20.0)))
+    with pytest.raises(GamError, match="points"):
+        curve.plot(points="no")
