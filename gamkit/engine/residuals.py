@@ -144,17 +144,14 @@ def linearise(
     def summarise(piece: Expanded) -> tuple[Any, ...]:
         bases, working = piece
         smooths = [] if working.weights is None else [b for b in bases if isinstance(b, NodeBasis)]
-        rows = Weighted(bases, working.full_weights if smooths or needed else ONES)
+        rows = Weighted(bases, working.full_weights)
         with np.errstate(all="ignore"):
+            tables = in_parallel(lambda pair: rows.cross_product(*pair), needed)
             return (
                 np.array([working.deviance, working.pearson]),
                 [basis.node_weights(rows.weights) for basis in smooths],
                 [basis.collect(working.scores) for basis in bases],
-                dict(
-                    zip(
-                        needed, in_parallel(lambda at: rows.cross_product(*at), needed), strict=True
-                    )
-                ),
+                dict(zip(needed, tables, strict=True)),
             )
 
     pieces = problem.pieces.map(expand)

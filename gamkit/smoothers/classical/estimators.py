@@ -85,8 +85,8 @@ class NadarayaWatson(_KernelEstimator):
     bandwidth. Near-empty windows make `order=4` and `boundary="kernel"` unstable, since their
     weights can sum to almost zero. There are no derivatives.
 
-    If no `bandwidth` is given, and the rows have weights (as in a binomial or Poisson model) or x
-    has a very long tail, a window is widened where it would hold under a quarter of the usual rows.
+    If no `bandwidth` is given, windows in a sparse tail may be widened; see the manual's page on
+    smoothers.
 
     Parameters
     ----------
