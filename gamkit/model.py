@@ -25,7 +25,7 @@ from gamkit.fitting.fit import Fit, fit_model, partitioned
 from gamkit.fitting.solution import Controls
 from gamkit.formula import Design, Environment, ModelSpec, SmoothTerm, capture_environment, learn
 from gamkit.formula.clusters import CovType, cluster_labels, with_clusters
-from gamkit.formula.survival import check_survival
+from gamkit.formula.response import check_survival
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.grid.threads import threads
 from gamkit.inference.fitted import Precomputed

@@ -13,7 +13,7 @@ import pandas as pd
 from gamkit.arrays import Floats
 from gamkit.errors import GamError, require_choice, require_flag, require_number
 from gamkit.formula import Design
-from gamkit.formula.dask_frames import is_dask_frame
+from gamkit.formula.partitioned import is_dask_frame
 from gamkit.grid.threads import threads
 from gamkit.inference import prediction, tables
 from gamkit.inference.fitted import Derived, FittedModel, Precomputed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 from typing import Any, Self
 
 import narwhals as nw
@@ -12,6 +13,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gamkit import defaults
 from gamkit.arrays import Floats, Matrix
 from gamkit.errors import (
     AliasingWarning,
@@ -23,8 +25,9 @@ from gamkit.errors import (
     require_choice,
 )
 from gamkit.fitting.solution import Controls
-from gamkit.formula.automatic import default_formula
-from gamkit.formula.tables import Table
+from gamkit.formula.columns import Column
+from gamkit.formula.levels import is_quantity
+from gamkit.formula.tables import Subset, Table
 from gamkit.model import gam
 
 __all__ = ["GAMClassifier", "GAMRegressor"]
@@ -89,7 +92,7 @@ class _AdditiveEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _right_side(self, columns: dict[str, Any], weights: Floats | None) -> str:
         if self.formula is None:
-            return default_formula(Table(columns), weights)
+            return _default_formula(Table(columns), weights)
         if not isinstance(self.formula, str):
             raise FormulaError(f"The formula must be text such as 's(x)', not {self.formula!r}.")
         before, tilde, after = self.formula.partition("~")
@@ -247,3 +250,26 @@ def _require_complete(n_missing: int) -> None:
             f"X has missing values (NaN) in {n_missing:,} rows where nothing can stand in for "
             "them, as in an offset. Drop those rows, or impute the values earlier in a Pipeline."
         )
+
+
+def _default_formula(table: Table, weights: Floats | None) -> str:
+    """A right-hand side with a term for each column that can say something about a new row."""
+    rows = Subset(table, None if weights is None else np.flatnonzero(weights))
+    return " + ".join(filter(None, (_default_term(rows[name]) for name in table.names))) or "1"
+
+
+def _default_term(column: Column) -> str | None:
+    name = column.name
+    text = name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
+    present = column.values if column.missing is None else column.values[~column.missing]
+    counts = np.unique_counts(present).counts
+    if len(counts) < 2:  # A flag is often one value or nothing.
+        return f"re({text})" if len(counts) and column.missing is not None else None
+    if len(counts) >= defaults.FEWEST_VALUES_TO_SMOOTH and is_quantity(column):
+        return f"s({text})"
+    if not column.has_levels:
+        return text
+    if counts.max() == 1:  # An identifier.
+        return None
+    is_sparse = counts.min() < defaults.FEWEST_ROWS_PER_FIXED_LEVEL
+    return f"re({text})" if is_sparse or len(counts) > defaults.MOST_FIXED_LEVELS else text

@@ -18,8 +18,8 @@ from gamkit.distributional.results import DistributionResults
 from gamkit.errors import GamError, GamWarning, MissingDataWarning, muting, unknown
 from gamkit.families import make_likelihood
 from gamkit.formula import Environment, ModelSpec, ParametricTerm, SmoothTerm, capture_environment
+from gamkit.formula.frame import read_weights
 from gamkit.formula.parsing import parse
-from gamkit.formula.selection import read_weights
 from gamkit.formula.tables import Table
 from gamkit.model import gam
 from gamkit.noise.borrowed import Borrowed

@@ -20,7 +20,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import gamkit
 from gamkit import gam
 from gamkit.errors import DataError, GamError, MissingDataWarning
-from gamkit.formula.dask_frames import Shared
+from gamkit.formula.partitioned import Shared
 from gamkit.partitioned import results as partitioned_results
 from tests.simulated import additive_frame
 

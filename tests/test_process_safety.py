@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_info
 
 import gamkit
 from gamkit import gam, smooth, stepwise
-from gamkit.formula import spec
+from gamkit.formula import design as design_module
 from gamkit.grid.threads import threads
 from tests.simulated import additive_frame
 
@@ -205,7 +205,7 @@ def test_a_fit_runs_with_compilation_and_progress_bars_switched_off():
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_forked_while_another_thread_fits_can_fit(monkeypatch):
     started, finish, parent = threading.Event(), threading.Event(), os.getpid()
-    needed_columns = spec.needed_columns
+    needed_columns = design_module.needed_columns
 
     def waiting(expressions):  # A cached property of the formula calls this.
         if os.getpid() == parent:
@@ -217,7 +217,7 @@ def test_a_child_forked_while_another_thread_fits_can_fit(monkeypatch):
         with threads():
             gam("y ~ s(x)", DATA).predict(DATA)
 
-    monkeypatch.setattr(spec, "needed_columns", waiting)
+    monkeypatch.setattr(design_module, "needed_columns", waiting)
     thread = threading.Thread(target=fit_and_predict)
     thread.start()
     assert started.wait(60)

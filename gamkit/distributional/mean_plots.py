@@ -34,7 +34,7 @@ class _MeanOf(GAMResults):
 
     def _population(self, data: Any, weights: Any, columns: Sequence[str]) -> Population:
         spec = self._outline.spec
-        return self._whole._population(data, weights, spec.variables).without_gaps(spec)
+        return self._whole._population(data, weights, spec.variables).complete_cases(spec)
 
     def _summation(self, settings: Any) -> JointSummation:
         return JointSummation(self._outline, settings, parts=self._parts, number=self._number)

@@ -1,14 +1,13 @@
 """From a formula and a data frame to arrays: the only layer that knows patsy."""
 
-from gamkit.formula.binding import Environment, capture_environment
+from gamkit.formula.design import Design, ModelSpec
+from gamkit.formula.frame import new_weights
 from gamkit.formula.learning import learn
 from gamkit.formula.partitioned import learn_partitioned
-from gamkit.formula.reading import as_columns, as_vector
 from gamkit.formula.response import ResponseRange
-from gamkit.formula.selection import new_weights
-from gamkit.formula.spec import Design, ModelSpec
-from gamkit.formula.terms import ParametricTerm, SmoothTerm
-from gamkit.formula.variables import Predictor
+from gamkit.formula.rewriting import Environment, capture_environment
+from gamkit.formula.tables import as_columns, as_vector
+from gamkit.formula.terms import ParametricTerm, Predictor, SmoothTerm
 
 __all__ = [
     "Design",

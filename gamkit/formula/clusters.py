@@ -10,8 +10,8 @@ import numpy as np
 
 from gamkit.errors import DataError, GamError, require_choice, unknown
 from gamkit.formula.columns import Column, brief
+from gamkit.formula.design import Design
 from gamkit.formula.levels import check_spelling, number_levels
-from gamkit.formula.spec import Design
 from gamkit.formula.tables import Subset, Table
 
 _OTHER_SPELLINGS = ("HC0", "HC2", "HC3", "hc1", "robust", "sandwich")
@@ -65,9 +65,9 @@ def read_clusters(design: Design, data: Any, groups: Any) -> Column:
     column = table[groups] if isinstance(groups, str) else table.read(groups, name)
     used = None if design.used is None else np.flatnonzero(design.used)
     column = Subset(table, used).restrict(column)
-    if column.gaps is not None:
+    if column.missing is not None:
         raise DataError(
-            f"{column.name} is missing in row {column.rows[int(np.argmax(column.gaps))]!r}, so "
+            f"{column.name} is missing in row {column.rows[int(np.argmax(column.missing))]!r}, so "
             "its cluster is not known. Drop such rows, or give them labels."
         )
     return column.as_levels()

@@ -1,19 +1,20 @@
-"""One column of data, in the few forms that the rest of the layer has to handle."""
+"""One column of data as arrays: numbers, dates or levels, with a mask of missing values."""
 
 from __future__ import annotations
 
+import datetime
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gamkit.arrays import Floats, Indices, Mask
-from gamkit.errors import DataError
-from gamkit.formula.times import Zone, in_zone, zone_of
+from gamkit.errors import DataError, FormulaError
 
 Kind = Literal["number", "boolean", "date", "duration", "text", "category"]
 
@@ -29,6 +30,8 @@ _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _EPOCH = np.datetime64(0, "s")
 _DAY = np.timedelta64(1, "D")
 _MICROSECONDS_A_DAY = 86_400e6
+Zone: TypeAlias = str | datetime.tzinfo
+"""A name that pandas reads back, such as "Asia/Tokyo" or "UTC+02:00", or else the zone itself."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Column:
     kind: Kind
     values: NDArray[Any]
     """float64 or int64, bool, datetime64 in UTC, timedelta64, or positions in `levels`."""
-    gaps: Mask | None = None
+    missing: Mask | None = None
     """Where values are missing, if any is."""
     levels: tuple[Any, ...] = ()
     ordered: bool = False
@@ -67,12 +70,12 @@ class Column:
         return self.kind in ("text", "category")
 
     def take(self, positions: Indices, rows: RowLabels) -> Column:
-        gaps = None if self.gaps is None else mask_or_none(self.gaps[positions])
-        return replace(self, rows=rows, values=self.values[positions], gaps=gaps)
+        missing = None if self.missing is None else mask_or_none(self.missing[positions])
+        return replace(self, rows=rows, values=self.values[positions], missing=missing)
 
     def filled(self, value: Any) -> Column:
         """The same column with `value` wherever it is missing."""
-        if self.gaps is None:
+        if self.missing is None:
             return self
         levels = self.levels
         if self.has_levels:
@@ -80,8 +83,8 @@ class Column:
             value = levels.index(value)
         elif isinstance(value, pd.Timestamp | pd.Timedelta):
             value = value.to_numpy()
-        values = np.where(self.gaps, value, self.values)
-        return replace(self, values=values, gaps=None, levels=levels)
+        values = np.where(self.missing, value, self.values)
+        return replace(self, values=values, missing=None, levels=levels)
 
     def show(self, row: int) -> str:
         """The value in a row, as a message prints it."""
@@ -107,7 +110,11 @@ class Column:
         if self.kind in ("date", "duration"):
             return np.asarray((self.values - _EPOCH if self.kind == "date" else self.values) / _DAY)
         floats = self.values.astype(np.float64, copy=False)
-        return floats if self.gaps is None or floats is self.values else _blank(floats, self.gaps)
+        return (
+            floats
+            if self.missing is None or floats is self.values
+            else _blank(floats, self.missing)
+        )
 
     def finite_floats(self) -> Floats:
         floats = self.floats()
@@ -121,7 +128,7 @@ class Column:
             return pd.Series(pd.Categorical.from_codes(self.values, self.levels, ordered=True))
         if self.has_levels:
             return pd.Series(object_array((*self.levels, None))[self.values]).infer_objects()
-        if self.kind in ("number", "boolean") and self.gaps is not None:
+        if self.kind in ("number", "boolean") and self.missing is not None:
             return pd.Series(self.floats(), copy=True)
         series = pd.Series(self.values, copy=True)
         return series.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else series
@@ -129,7 +136,7 @@ class Column:
     @cached_property
     def used_levels(self) -> Indices:
         """The positions in `levels` that occur."""
-        present = self.values if self.gaps is None else self.values[~self.gaps]
+        present = self.values if self.missing is None else self.values[~self.missing]
         return np.flatnonzero(np.bincount(present, minlength=len(self.levels)))
 
     def as_levels(self) -> Column:
@@ -139,10 +146,10 @@ class Column:
         if self.values.ndim > 1:
             raise DataError(f"{self.name} has several columns, so it cannot be a factor.")
         codes, distinct = pd.factorize(self.values)
-        if self.gaps is not None:
-            codes[self.gaps] = -1
+        if self.missing is not None:
+            codes[self.missing] = -1
         levels = in_zone(distinct, self.zone) if self.kind in ("date", "duration") else distinct
-        return Column(self.name, self.rows, "text", codes, self.gaps, tuple(levels.tolist()))
+        return Column(self.name, self.rows, "text", codes, self.missing, tuple(levels.tolist()))
 
     def as_numbers(self) -> Column:
         """The same column as numbers. Text is read only if all of it is unambiguous."""
@@ -168,7 +175,7 @@ class Column:
         """For a column that held plain numbers in training, in a unit that nobody recorded."""
         if self.kind == "duration" and len(self.values):
             raise self.error(
-                np.ones(1, bool) if self.gaps is None else ~self.gaps,
+                np.ones(1, bool) if self.missing is None else ~self.missing,
                 ", a duration, but it was a plain number in training. Convert it to the same "
                 "unit, for example by dividing by pd.Timedelta(hours=1).",
             )
@@ -185,7 +192,7 @@ class Column:
             if date is None:
                 raise labelled.level_error(position, ", but a date such as 2020-12-31 is needed.")
             dates[position], zone = date.to_datetime64(), zone_of(date.tz)
-        return Column(self.name, self.rows, "date", dates[labelled.values], self.gaps, zone=zone)
+        return Column(self.name, self.rows, "date", dates[labelled.values], self.missing, zone=zone)
 
     def as_quantity(self) -> Column:
         """The same column as dates if it holds dates, otherwise as numbers."""
@@ -201,9 +208,9 @@ def number_column(name: str, rows: RowLabels, values: Floats) -> Column:
     with np.errstate(all="ignore"):
         if np.isfinite(values.sum()):
             return Column(name, rows, "number", values)
-    gaps = any_in_row(np.isnan(values))
+    missing = any_in_row(np.isnan(values))
     infinite = bool(np.isinf(values).any())
-    return Column(name, rows, "number", values, mask_or_none(gaps), maybe_infinite=infinite)
+    return Column(name, rows, "number", values, mask_or_none(missing), maybe_infinite=infinite)
 
 
 def dates_from_days(days: Floats) -> NDArray[np.datetime64]:
@@ -250,8 +257,8 @@ def listing(values: tuple[Any, ...]) -> str:
     return ", ".join(map(brief, values[:12])) + (", ..." if len(values) > 12 else "")
 
 
-def _blank(floats: Floats, gaps: Mask) -> Floats:
-    floats[gaps] = np.nan
+def _blank(floats: Floats, missing: Mask) -> Floats:
+    floats[missing] = np.nan
     return floats
 
 
@@ -263,3 +270,58 @@ def _read_date(value: object) -> pd.Timestamp | None:
         return pd.Timestamp(value)
     except ValueError:
         return None
+
+
+def zone_of(tz: datetime.tzinfo | None) -> Zone | None:
+    if tz is None:
+        return None
+    name = getattr(tz, "key", None) or getattr(tz, "zone", None)  # zoneinfo's, or pytz's.
+    path = getattr(tz, "_filename", "")  # dateutil's zones know only their file.
+    if name or "zoneinfo/" in path:
+        return str(name or path.rpartition("zoneinfo/")[2])
+    offset = tz.utcoffset(None)
+    if offset is None or offset % datetime.timedelta(minutes=1):
+        return _usable(tz)
+    return str(datetime.timezone(offset))
+
+
+def _usable(tz: datetime.tzinfo) -> datetime.tzinfo:
+    """pandas lets dates carry dateutil's `tzstr` or `tzrange`, but cannot tell their local time."""
+    try:
+        pd.DatetimeIndex(["2000-01-01"], tz="UTC").tz_convert(tz).tz_localize(None)
+    except (AttributeError, TypeError, ValueError):
+        raise DataError(
+            f"pandas cannot tell the local time in the zone {tz!r}. Convert the dates to a named "
+            "zone, as in .dt.tz_convert('America/New_York')."
+        ) from None
+    return tz
+
+
+def in_zone(dates: Any, zone: Zone | None) -> pd.Index:
+    """Dates in UTC as the clocks of a zone show them. Without a zone they stay as they are."""
+    index = pd.Index(dates)
+    return index if zone is None else index.tz_localize("UTC").tz_convert(zone)
+
+
+def in_days(options: Mapping[str, Any], kinds: Sequence[str]) -> dict[str, Any]:
+    """A smooth's options with each duration as days, the unit of dates and durations.
+
+    `kinds` are those of the predictors' columns. An option may hold a value for each predictor.
+    """
+
+    def convert(name: str, value: Any, own: Sequence[str]) -> Any:
+        if isinstance(value, tuple) and len(value) == len(own) > 1:
+            return tuple(convert(name, each, [kind]) for each, kind in zip(value, own, strict=True))
+        if not isinstance(value, datetime.timedelta | np.timedelta64):
+            return value
+        if not {"date", "duration"}.issuperset(own):
+            raise FormulaError(
+                f"{name} is a duration, but the predictor holds plain numbers, whose unit is not "
+                f"known. Give {name} as a number in that unit."
+            )
+        try:
+            return pd.Timedelta(value) / pd.Timedelta(days=1)
+        except ValueError:
+            raise FormulaError(f"{name} has no fixed length. Give it in days.") from None
+
+    return {name: convert(name, value, kinds) for name, value in options.items()}

@@ -1,11 +1,20 @@
-"""An expression that stands alone: its code, the columns it reads and the constants it uses."""
+"""A formula's expression: its code, the columns that it reads and the constants that it uses.
+
+An expression is *plain* if it is on an allow-list. It then works row by row, can run no code of its
+author's choosing, and takes time and memory in proportion to its rows. Only plain expressions are
+saved and loaded. Every operation must involve a column, and arithmetic is on numbers only, so it is
+NumPy's, of fixed width: there are no huge integers and no repeated strings or lists.
+"""
 
 from __future__ import annotations
 
+import ast
+import datetime
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any, Protocol
@@ -13,19 +22,28 @@ from typing import Any, Protocol
 import numpy as np
 
 from gamkit.errors import DataError, FormulaError, GamError, blaming
-from gamkit.formula.columns import Column, Kind, RowLabels, first_row
+from gamkit.formula.columns import Column, Kind, RowLabels, Zone, first_row
 from gamkit.formula.levels import check_not_numbers, number_levels
-from gamkit.formula.reading import read_column
-from gamkit.formula.times import Zone
+from gamkit.formula.tables import read_column
 from gamkit.formula.transforms import TRANSFORMS
-from gamkit.formula.vetting import COLUMN_HOLDS, holds, is_plain
 
 _FUNCTIONS = {"np": np} | {name: transform.apply for name, transform in TRANSFORMS.items()}
-_ABOUT_GAPS = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|isfinite|nan_to_num)\(")
+_MENTIONS_MISSING = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|isfinite|nan_to_num)\(")
 _IS_MISSING = "missing(_c0)"
 
 MISSING_GROUP = "(missing)"
 """Under `missing="level"`, the level of a random term for the rows that have none."""
+ELEMENTWISE: dict[str, tuple[int, ...]] = {
+    name: (function.nin,)
+    for name, function in vars(np).items()
+    if isinstance(function, np.ufunc) and function.signature is None and function.nout == 1
+} | {"clip": (3,), "isin": (2,), "nan_to_num": (1,), "round": (1, 2), "sinc": (1,), "where": (3,)}
+"""NumPy's row-wise functions, with how many arguments each may have: one more would be `out`."""
+
+_ON_TIMES = ast.Add | ast.Sub | ast.Div
+_ARITHMETIC = _ON_TIMES | ast.Mult | ast.FloorDiv | ast.Mod | ast.Pow | ast.BitAnd | ast.BitOr
+_ORDERING = ast.Eq | ast.NotEq | ast.Lt | ast.LtE | ast.Gt | ast.GtE
+_LONGEST_TEXT = 1_000
 
 
 class Columns(Protocol):
@@ -62,10 +80,12 @@ class Input:
 
     def read(self, data: Columns) -> Column:
         column = data[self.column]
-        if self.fill is None or column.gaps is None:
+        if self.fill is None or column.missing is None:
             return column
-        if self.kind == "duration" and column.gaps.all():  # Nothing shows the column's type.
-            column = replace(column, kind="duration", values=np.zeros(len(column.gaps), "m8[ns]"))
+        if self.kind == "duration" and column.missing.all():  # Nothing shows the column's type.
+            column = replace(
+                column, kind="duration", values=np.zeros(len(column.missing), "m8[ns]")
+            )
         if isinstance(self.fill, str) or self.kind in ("text", "category"):
             return column.as_levels().filled(self.fill)
         if self.kind == "date":
@@ -103,7 +123,7 @@ class Expression:
     constants: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of_gaps(cls, source: Input) -> Expression:
+    def missing_indicator(cls, source: Input) -> Expression:
         """Whether a column is missing."""
         return cls(f"missing({source.column})", _IS_MISSING, {"_c0": source})
 
@@ -130,27 +150,27 @@ class Expression:
         return transform is not None and transform.is_basis
 
     @cached_property
-    def handles_gaps(self) -> bool:
+    def handles_missing(self) -> bool:
         """Whether it tests for or fills missing values, and so should be shown them."""
-        return self.is_missingness or _ABOUT_GAPS.search(self.text) is not None
+        return self.is_missingness or _MENTIONS_MISSING.search(self.text) is not None
 
     @cached_property
     def required(self) -> tuple[str, ...]:
         """The columns without which a row has no value."""
-        inputs = () if self.handles_gaps else self.inputs.values()
+        inputs = () if self.handles_missing else self.inputs.values()
         return tuple(each.column for each in inputs if each.fill is None)
 
     @cached_property
     def is_plain(self) -> bool:
-        names = {name: holds(constant) for name, constant in self.constants.items()}
-        names |= {name: COLUMN_HOLDS[each.kind] for name, each in self.inputs.items()}
+        names = {name: type_of(constant) for name, constant in self.constants.items()}
+        names |= {name: COLUMN_TYPES[each.kind] for name, each in self.inputs.items()}
         return self.is_missingness or is_plain(self.code, names)
 
     def evaluate(self, data: Columns) -> Column:
         """The value in each row."""
         if self.is_missingness:
-            gaps = data[self.columns[0]].gaps
-            values = np.zeros(len(data.rows), bool) if gaps is None else gaps
+            missing = data[self.columns[0]].missing
+            values = np.zeros(len(data.rows), bool) if missing is None else missing
             return Column(self.text, data.rows, "boolean", values)
         if self.is_bare:
             source = self.inputs[self.code]
@@ -165,7 +185,7 @@ class Expression:
         if not hasattr(result, "__len__") and len(data.rows) > 1:
             raise FormulaError(f"{self.text} gives one value, where each row needs its own.")
         column = read_column(result, self.text, data.rows)
-        if column.kind == "number" and (column.maybe_infinite or column.gaps is not None):
+        if column.kind == "number" and (column.maybe_infinite or column.missing is not None):
             self._check_defined(column, data)
         return column
 
@@ -184,13 +204,13 @@ class Expression:
 
     def _operand(self, column: Column) -> Any:
         if column.values.ndim > 1 or (self.is_plain and column.kind in ("number", "boolean")):
-            return column.values if column.gaps is None else column.floats()
+            return column.values if column.missing is None else column.floats()
         return column.series()
 
     def _check_defined(self, result: Column, data: Columns) -> None:
         """Arithmetic that fails, such as log(−1), is an error and not a missing value."""
-        may_give_gaps = self.handles_gaps or "nan" in self.text or not self.is_plain
-        undefined = np.isinf(result.values) if may_give_gaps else ~np.isfinite(result.values)
+        may_be_missing = self.handles_missing or "nan" in self.text or not self.is_plain
+        undefined = np.isinf(result.values) if may_be_missing else ~np.isfinite(result.values)
         if undefined.any():
             row = first_row(undefined)
             given = " and ".join(f"{name} is {data[name].show(row)}" for name in self.columns)
@@ -219,3 +239,105 @@ def needed_columns(expressions: Mapping[str, Expression]) -> tuple[str, ...]:
 @lru_cache(maxsize=1024)
 def _compiled(code: str) -> CodeType:
     return compile(code, "<formula>", "eval")
+
+
+class ValueType(Enum):
+    NUMBER_COLUMN = auto()
+    TEXT_COLUMN = auto()
+    TIME_COLUMN = auto()
+    NUMBER = auto()
+    TEXT = auto()
+    TIME = auto()
+    LIST = auto()
+    NONE = auto()
+    OTHER = auto()
+
+
+COLUMN_TYPES = {
+    "number": ValueType.NUMBER_COLUMN,
+    "boolean": ValueType.NUMBER_COLUMN,
+    "date": ValueType.TIME_COLUMN,
+    "duration": ValueType.TIME_COLUMN,
+    "text": ValueType.TEXT_COLUMN,
+    "category": ValueType.TEXT_COLUMN,
+}
+_COLUMNS = set(COLUMN_TYPES.values())
+_NUMBERS = {ValueType.NUMBER_COLUMN, ValueType.NUMBER}
+_TIMES = {ValueType.TIME_COLUMN, ValueType.TIME}
+_ELEMENTS = _COLUMNS | _NUMBERS | _TIMES | {ValueType.TEXT}
+
+
+def is_plain(code: str, names: Mapping[str, ValueType]) -> bool:
+    """Whether `code` is on the allow-list, given what each of its names holds."""
+    try:
+        return _result(ast.parse(code, mode="eval").body, names) in _COLUMNS
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+
+
+def type_of(constant: Any) -> ValueType:
+    match constant:
+        case None:
+            return ValueType.NONE
+        case float() | int() if isinstance(constant, float) or abs(constant) < 2**63:
+            return ValueType.NUMBER
+        case str() if len(constant) <= _LONGEST_TEXT:
+            return ValueType.TEXT
+        case datetime.date() | datetime.timedelta():
+            return ValueType.TIME
+        case list() | tuple() | np.ndarray():
+            return ValueType.LIST
+    return ValueType.OTHER
+
+
+def _result(node: ast.expr, names: Mapping[str, ValueType]) -> ValueType:
+    """What an expression gives; `OTHER` if any part of it is not allowed."""
+    match node:
+        case ast.Constant(value=value):
+            return type_of(value)
+        case ast.Name(id=name):
+            return names.get(name, ValueType.OTHER)
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() | ast.Invert(), operand=operand):
+            return _combine([_result(operand, names)], _NUMBERS)
+        case ast.BinOp(left=left, op=op, right=right) if isinstance(op, _ARITHMETIC):
+            return _arithmetic_result(op, [_result(left, names), _result(right, names)])
+        case ast.Compare(left=left, ops=[op], comparators=[right]) if isinstance(op, _ORDERING):
+            return _combine([_result(left, names), _result(right, names)], _ELEMENTS)
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="np"), attr=name), keywords=[]):
+            return _numpy_result(name, [_result(argument, names) for argument in node.args])
+        case ast.Call(func=ast.Name(id=name)) if name in TRANSFORMS:
+            state = {_result(each.value, names) if each.arg else None for each in node.keywords}
+            if state <= {ValueType.NUMBER, ValueType.LIST, ValueType.NONE}:
+                return _combine([_result(argument, names) for argument in node.args], _COLUMNS)
+    return ValueType.OTHER
+
+
+def _arithmetic_result(op: ast.operator, operands: list[ValueType]) -> ValueType:
+    if not (isinstance(op, _ON_TIMES) and _TIMES.issuperset(operands)):
+        return _combine(operands, _NUMBERS)
+    return _combine(
+        operands,
+        _TIMES,
+        ValueType.NUMBER_COLUMN if isinstance(op, ast.Div) else ValueType.TIME_COLUMN,
+    )
+
+
+def _numpy_result(name: str, arguments: list[ValueType]) -> ValueType:
+    if len(arguments) not in ELEMENTWISE.get(name, ()):
+        return ValueType.OTHER
+    if name == "isin":
+        return (
+            _combine(arguments[:1], _COLUMNS) if arguments[1] is ValueType.LIST else ValueType.OTHER
+        )
+    if name == "where" and not set(arguments) <= _NUMBERS:
+        return _combine(arguments, _ELEMENTS, ValueType.TEXT_COLUMN)
+    if name == "clip" and arguments[0] is ValueType.NUMBER_COLUMN:
+        return _combine(arguments, _NUMBERS | {ValueType.NONE})
+    return _combine(arguments, _NUMBERS)
+
+
+def _combine(
+    operands: list[ValueType], allowed: set[ValueType], gives: ValueType = ValueType.NUMBER_COLUMN
+) -> ValueType:
+    is_allowed = allowed.issuperset(operands) and not _COLUMNS.isdisjoint(operands)
+    return gives if is_allowed else ValueType.OTHER

@@ -1,4 +1,4 @@
-"""Errors that give gamkit's spelling of mgcv's and lme4's terms."""
+"""Errors that give gamkit's spelling of R's functions and of mgcv's and lme4's terms."""
 
 from __future__ import annotations
 
@@ -10,6 +10,18 @@ from gamkit.errors import FormulaError
 from gamkit.formula.parsing import SmoothSyntax, Source
 from gamkit.formula.tables import Table
 
+R_NAMES = {
+    "c": "a list, [1, 2]",
+    "cbind": "successes + failures ~ ...",
+    "factor": "C(g)",
+    "relevel": "C(g, Treatment('a'))",
+    "ifelse": "np.where(condition, a, b)",
+    "frailty": "re(g)",
+    "pspline": "s(x)",
+    "cluster": "cov_type='cluster', cov_kwds={'groups': 'id'} beside the formula",
+    "TRUE": "True",
+    "FALSE": "False",
+}
 _BASES = {
     "cc": "s({all}, period=...), with the length of the cycle, such as period=12 for months",
     "cp": "s({all}, period=...), with the length of the cycle, such as period=12 for months",

@@ -1,4 +1,4 @@
-"""Learn a formula from training data."""
+"""Build the model specification from a formula and the training data."""
 
 from __future__ import annotations
 
@@ -6,32 +6,36 @@ from collections.abc import Sequence
 from typing import Any
 
 from gamkit.errors import DataError, FormulaError, LimitError, blaming, require_flag
-from gamkit.formula.automatic import is_quantity
-from gamkit.formula.binding import Environment
-from gamkit.formula.coding import Factor, code_terms
-from gamkit.formula.columns import Column, brief
+from gamkit.formula.columns import Column, brief, in_days
+from gamkit.formula.contrasts import Factor, code_terms
+from gamkit.formula.design import Design, ModelSpec
 from gamkit.formula.expressions import explaining, needed_columns
+from gamkit.formula.frame import ModelFrame, check_policy, model_frame, read_weights
 from gamkit.formula.from_r import check_not_mgcv
-from gamkit.formula.levels import are_words, check_not_numbers, check_spelling, find_levels
+from gamkit.formula.levels import (
+    are_words,
+    check_not_numbers,
+    check_spelling,
+    find_levels,
+    is_quantity,
+)
 from gamkit.formula.limits import MAX_COLUMNS, MAX_SLOPES
-from gamkit.formula.missingness import keeping_gaps
 from gamkit.formula.parsing import SMOOTH_KINDS, ProductSyntax, SmoothSyntax, Source
-from gamkit.formula.planning import Plan, make_plan
+from gamkit.formula.plan import Plan, make_plan, with_missing_as_level
 from gamkit.formula.response import (
     Response,
     ResponseRange,
     check_range,
     check_trials,
     describe_classes,
+    describe_event,
     describe_response,
+    describe_strata,
+    describe_times,
 )
-from gamkit.formula.selection import Selection, check_policy, read_weights, select
-from gamkit.formula.spec import Design, ModelSpec
-from gamkit.formula.survival import describe_event, describe_strata, describe_times
+from gamkit.formula.rewriting import Environment
 from gamkit.formula.tables import Table
-from gamkit.formula.terms import GROUP_KINDS, SmoothTerm
-from gamkit.formula.times import in_days
-from gamkit.formula.variables import Variable, joint_column
+from gamkit.formula.terms import GROUP_KINDS, SmoothTerm, Variable, joint_column
 from gamkit.smoothers.noise import NOISE_KINDS
 
 _IDENTIFIER_ROWS = 20
@@ -73,40 +77,40 @@ def learn(
         raise DataError(f"The data have no rows of {', '.join(needed_columns(plan.expressions))}.")
     prior = read_weights(table, weights)
     if missing == "level":
-        plan = keeping_gaps(plan, table, prior, also)
-    selection = select(table, plan.expressions, prior, plan.counts, plan.learn)
+        plan = with_missing_as_level(plan, table, prior, also)
+    frame = model_frame(table, plan.expressions, prior, plan.counts, plan.learn)
     if missing == "raise":
-        selection.gaps.report(missing)
-    spec, design = conclude(plan, selection, weights, missing, response_range)
-    selection.gaps.report(missing)
-    return spec, design.kept()
+        frame.incomplete.report(missing)
+    spec, design = specify(plan, frame, weights, missing, response_range)
+    frame.incomplete.report(missing)
+    return spec, design.with_own_arrays()
 
 
-def conclude(
-    plan: Plan, selection: Selection, weights: Any, missing: str, allowed: ResponseRange | None
+def specify(
+    plan: Plan, frame: ModelFrame, weights: Any, missing: str, allowed: ResponseRange | None
 ) -> tuple[ModelSpec, Design]:
-    """Describe each term from rows that hold every level and every extreme."""
-    syntax, learner = plan.syntax, _Learner(plan, selection)
-    given = learner.given_levels(syntax.response[0])
+    """The specification and design, from a model frame that holds every level and extreme."""
+    syntax, builder = plan.syntax, _TermBuilder(plan, frame)
+    given = builder.given_levels(syntax.response[0])
     if syntax.times:
-        variables, event = describe_event(syntax.response[0], selection)
+        variables, event = describe_event(syntax.response[0], frame)
     elif allowed and allowed.classes:
-        classes = describe_classes(syntax.response[0], selection, allowed.classes, given)
+        classes = describe_classes(syntax.response[0], frame, allowed.classes, given)
         variables, event = (classes,), None
     else:
-        variables, event = describe_response(syntax.response, selection, plan.binomial, given)
-    times = describe_times(syntax.times, selection)
+        variables, event = describe_response(syntax.response, frame, plan.binomial, given)
+    times = describe_times(syntax.times, frame)
     response = Response(
         variables,
         weights if isinstance(weights, str) else None,
         missing,
         times,
-        also=selection.expressions,
+        also=frame.expressions,
     )
     products = [term for term in syntax.terms if isinstance(term, ProductSyntax)]
     sources = {source.label: source for product in products for source in product.sources}
-    factors = {label: learner.factor(source) for label, source in sources.items()}
-    names, coded = code_terms(products, factors, syntax.has_intercept, selection)
+    factors = {label: builder.factor(source) for label, source in sources.items()}
+    names, coded = code_terms(products, factors, syntax.has_intercept, frame)
     spec = ModelSpec(
         plan.formula,
         " + ".join(variable.predictor.name for variable in times[-1:] or variables),
@@ -114,31 +118,31 @@ def conclude(
         syntax.has_intercept,
         names,
         tuple(
-            learner.smooth(term) if isinstance(term, SmoothSyntax) else coded[term.label]
+            builder.smooth(term) if isinstance(term, SmoothSyntax) else coded[term.label]
             for term in syntax.terms
         ),
-        {source.label: learner.offset(source) for source in syntax.offsets},
+        {source.label: builder.offset(source) for source in syntax.offsets},
         response,
-        strata=describe_strata(syntax.strata, selection),
+        strata=describe_strata(syntax.strata, frame),
     )
-    design = spec.design_with_response(selection, response)
+    design = spec.design_with_response(frame, response)
     if allowed is not None and design.rows.response is not None:
-        column = selection.values[syntax.response[0].text]
+        column = frame.values[syntax.response[0].text]
         check_range(column, design.rows.response, allowed)
         if allowed.needs_trials and event is None:
             check_trials(column, design.rows.response, design.rows.prior_weights)
     return spec, design
 
 
-class _Learner:
-    """Decides, from its values and its place in the formula, what each source is."""
+class _TermBuilder:
+    """Decides, from its values and its place in the formula, the type of each variable."""
 
-    def __init__(self, plan: Plan, selection: Selection) -> None:
-        self.plan, self.rows = plan, selection.rows
-        self.expressions, self.values = selection.expressions, selection.values
+    def __init__(self, plan: Plan, frame: ModelFrame) -> None:
+        self.plan, self.rows = plan, frame.rows
+        self.expressions, self.values = frame.expressions, frame.values
 
     def factor(self, source: Source) -> Factor:
-        variable = self._as_it_is(source, self.given_levels(source))
+        variable = self._variable(source, self.given_levels(source))
         if variable.levels is not None and len(variable.levels) < 2:
             raise DataError(
                 f"{source.label} is {brief(variable.levels[0])} in every row that is used, so it "
@@ -214,7 +218,7 @@ class _Learner:
                 raise FormulaError("levels= must list each level once.")
         return levels
 
-    def _as_it_is(self, source: Source, given: tuple[Any, ...] | None = None) -> Variable:
+    def _variable(self, source: Source, given: tuple[Any, ...] | None = None) -> Variable:
         """A factor if it is text, categorical, boolean or in `C()`, and otherwise numeric."""
         column, expression = self.values[source.text], self.expressions[source.text]
         if not (source.is_factor or column.has_levels or column.kind == "boolean"):
@@ -240,7 +244,7 @@ class _Learner:
         if given:
             absent = set(given).difference(find_levels(column))
             given = tuple(level for level in given if level not in absent)
-        return self._as_it_is(source, given)
+        return self._variable(source, given)
 
     def _check_not_by(self, term: SmoothSyntax) -> None:
         """mgcv puts the factor of a curve for each level among the predictors."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from gamkit.formula.columns import DATE_AS_TEXT, LIKE_A_DATE, Column, brief, is_
 _FEW_LEVELS = 10
 """So few whole numbers stored as text are taken for codes, as patsy takes them."""
 _LIKE_A_NUMBER = re.compile(r"\s*[-+−<>$€£]?\s*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*%?\s*")
-_LIKE_A_GAP = {"na", "n/a", "#n/a", "n.a.", "nan", "null", "missing", "?", ".", "-", "--"}
+_MISSING_CODES = {"na", "n/a", "#n/a", "n.a.", "nan", "null", "missing", "?", ".", "-", "--"}
 _WITH_A_UNIT = re.compile(r"\s*[-+]?\d[\d.,]*\s*((?:[^\W\d]|°)\S*)\s*")
 
 
@@ -115,16 +116,16 @@ def check_not_numbers(column: Column, *, strict: bool = False) -> None:
     if many and len(units) == 1 and all(units):
         raise column.level_error(used[0], f", a number with a unit. Remove the unit.{escape}")
     numbers = [text for text in texts.values() if _LIKE_A_NUMBER.fullmatch(text)]
-    strays = [position for position, text in texts.items() if not is_number(text)]
+    non_numbers = [position for position, text in texts.items() if not is_number(text)]
     if 2 * len(numbers) <= len(texts):
         return
     has_fractions = any("." in text or "," in text for text in numbers)
-    has_gaps = any(texts[position].strip().lower() in _LIKE_A_GAP for position in strays)
-    if not (strict or many or has_fractions or has_gaps):
+    has_missing = any(texts[position].strip().lower() in _MISSING_CODES for position in non_numbers)
+    if not (strict or many or has_fractions or has_missing):
         return
-    if strays:
+    if non_numbers:
         raise column.level_error(
-            strays[0],
+            non_numbers[0],
             ", so a column of numbers has been read as text. Correct the value or mark it as "
             f"missing (see na_values=, decimal= and thousands= in read_csv).{escape}",
         )
@@ -138,3 +139,12 @@ def _text(level: Any) -> Any:
         level = level.tz_convert(None)
     text = str(level).strip()
     return text.removesuffix(".0" if isinstance(level, float) else " 00:00:00")
+
+
+def is_quantity(column: Column) -> bool:
+    """Text is one if it spells dates or fractions. Whole numbers as text are taken for codes."""
+    if column.kind == "text":
+        with suppress(DataError):
+            read = column.as_quantity()
+            return read.kind == "date" or bool((read.floats() % 1 > 0).any())
+    return not column.has_levels

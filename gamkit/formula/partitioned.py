@@ -1,13 +1,15 @@
 """Learn a formula from a Dask frame whose rows stay on the workers.
 
-The driver runs the ordinary learning on a frame of bounded size. One pass draws a uniform sample,
-one more per transform finds its exact moments and range, and the last adds the witnesses: a row for
-each level, each extreme and the first invalid response.
+The driver learns it in the ordinary way from a frame of bounded size. One pass draws a uniform
+sample, one more for each transform finds its exact moments and range, and the last adds example
+rows: one for each level, each extreme and the first invalid response.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import pickle
+import sys
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
@@ -17,20 +19,19 @@ import pandas as pd
 
 from gamkit.arrays import Floats, Indices
 from gamkit.errors import DataError, LimitError
-from gamkit.formula.binding import Environment
 from gamkit.formula.columns import Column
+from gamkit.formula.design import ModelSpec
 from gamkit.formula.expressions import Expression, needed_columns
-from gamkit.formula.freezing import Training, check_row_wise
-from gamkit.formula.learning import conclude
+from gamkit.formula.frame import IncompleteRows, ModelFrame, check_policy, model_frame, read_weights
+from gamkit.formula.learning import specify
 from gamkit.formula.limits import MAX_COLUMNS, MAX_PARTITIONED_LEVELS
 from gamkit.formula.parsing import SmoothSyntax
-from gamkit.formula.planning import Plan, make_plan, predictors
+from gamkit.formula.plan import Plan, check_row_wise, make_plan, predictors
 from gamkit.formula.response import ResponseRange
-from gamkit.formula.selection import IncompleteRows, Selection, check_policy, read_weights, select
-from gamkit.formula.spec import ModelSpec
+from gamkit.formula.rewriting import Environment, Training
 from gamkit.formula.tables import Subset, Table
+from gamkit.formula.terms import joint_column
 from gamkit.formula.transforms import Summary
-from gamkit.formula.variables import joint_column
 
 T = TypeVar("T")
 
@@ -66,13 +67,15 @@ def learn_partitioned(
     partitions = data[[label for label in data.columns if str(label) in names]].to_delayed()
 
     sample = one_pass(partitions, _Sampler(plan, weights).draw, _Sample.merge)
-    if not len(sample.frame):
-        raise sample.gaps.nothing_left()
-    table = Table(sample.frame)
+    if not len(sample.data):
+        raise sample.incomplete.nothing_left()
+    table = Table(sample.data)
     plan = make_plan(
         formula, table, environment, binomial, also
     )  # Only real rows show the true dtypes.
-    first = select(table, plan.expressions, read_weights(table, weights), plan.counts, plan.learn)
+    first = model_frame(
+        table, plan.expressions, read_weights(table, weights), plan.counts, plan.learn
+    )
     for source in plan.syntax.response:
         check_row_wise(first.expressions[source.text], first.rows, first.values[source.text])
     reader = _Reader(first.expressions, weights, plan.counts)
@@ -84,13 +87,13 @@ def learn_partitioned(
     groups = _level_groups(plan, first.rows)
     if response_range and response_range.classes:
         groups[plan.syntax.response[0].text,] = MAX_COLUMNS
-    finder = _WitnessFinder(reader, groups, response_range)
-    witnesses, gaps = one_pass(partitions, finder.find, finder.merge)
+    finder = _ExampleFinder(reader, groups, response_range)
+    examples, incomplete = one_pass(partitions, finder.find, finder.merge)
     if missing == "raise":
-        gaps.report(missing)
-    frame = _concat(sample.frame, witnesses) if sample.is_partial else sample.frame
-    spec, _ = conclude(plan, reader.select(frame), weights, missing, response_range)
-    gaps.report(missing)
+        incomplete.report(missing)
+    data = _concat(sample.data, examples) if sample.is_partial else sample.data
+    spec, _ = specify(plan, reader.model_frame(data), weights, missing, response_range)
+    incomplete.report(missing)
     return spec
 
 
@@ -114,53 +117,53 @@ class _Reader:
     weights: str | None
     counts: tuple[str, ...] = ()
 
-    def select(self, frame: pd.DataFrame) -> Selection:
-        table = Table(frame)
-        return select(table, self.expressions, read_weights(table, self.weights), self.counts)
+    def model_frame(self, data: pd.DataFrame) -> ModelFrame:
+        table = Table(data)
+        return model_frame(table, self.expressions, read_weights(table, self.weights), self.counts)
 
 
 @dataclass(frozen=True)
 class _Sample:
     """The rows with the smallest of some random keys, which are a uniform sample."""
 
-    frame: pd.DataFrame
+    data: pd.DataFrame
     keys: Floats
-    gaps: IncompleteRows
+    incomplete: IncompleteRows
     is_partial: bool = False
 
     def merge(self, other: _Sample) -> _Sample:
-        frame, keys = _concat(self.frame, other.frame), np.concatenate([self.keys, other.keys])
+        data, keys = _concat(self.data, other.data), np.concatenate([self.keys, other.keys])
         is_partial = self.is_partial or other.is_partial
-        return _Sample(frame, keys, self.gaps + other.gaps, is_partial).trimmed()
+        return _Sample(data, keys, self.incomplete + other.incomplete, is_partial).trimmed()
 
     def trimmed(self) -> _Sample:
         if len(self.keys) <= SAMPLE_ROWS:
             return self
         kept = np.sort(np.argpartition(self.keys, SAMPLE_ROWS)[:SAMPLE_ROWS])
-        return _Sample(self.frame.iloc[kept], self.keys[kept], self.gaps, is_partial=True)
+        return _Sample(self.data.iloc[kept], self.keys[kept], self.incomplete, is_partial=True)
 
 
 class _Sampler:
     """Samples the rows whose columns are complete, as nothing has been learnt yet."""
 
     def __init__(self, plan: Plan, weights: str | None) -> None:
-        strict = [each for each in plan.expressions.values() if not each.handles_gaps]
+        strict = [each for each in plan.expressions.values() if not each.handles_missing]
         inputs = {each.column: each for e in strict for each in e.inputs.values()}
         bare = {name: Expression(name, "_c0", {"_c0": each}) for name, each in inputs.items()}
         self.reader = _Reader(bare, weights)
 
-    def draw(self, frame: pd.DataFrame, number: int) -> _Sample:
-        selection = self.reader.select(frame)
-        usable = frame if selection.used is None else frame[selection.used]
+    def draw(self, data: pd.DataFrame, number: int) -> _Sample:
+        frame = self.reader.model_frame(data)
+        usable = data if frame.used is None else data[frame.used]
         keys = np.random.default_rng(number).random(len(usable))
-        return _Sample(usable, keys, selection.gaps).trimmed()
+        return _Sample(usable, keys, frame.incomplete).trimmed()
 
 
 def _pool(partitions: list[Any], reader: _Reader, argument: Expression, sample: Summary) -> Summary:
     """Replace a sample's moments and range by those of all rows."""
 
-    def summarise(frame: pd.DataFrame, _: int) -> Summary:
-        values = argument.evaluate(reader.select(frame).rows).as_quantity().floats()
+    def summarise(data: pd.DataFrame, _: int) -> Summary:
+        values = argument.evaluate(reader.model_frame(data).rows).as_quantity().floats()
         return replace(Summary.of(values), values=np.empty(0))
 
     return replace(one_pass(partitions, summarise, _merge_summaries), values=sample.values)
@@ -176,34 +179,34 @@ def _merge_summaries(a: Summary, b: Summary) -> Summary:
 
 
 @dataclass(frozen=True)
-class _WitnessFinder:
+class _ExampleFinder:
     reader: _Reader
     groups: dict[tuple[str, ...], int]
     """Expressions whose joint values are levels even if numeric, and how many to keep."""
     allowed: ResponseRange | None
 
-    def find(self, frame: pd.DataFrame, _: int = 0) -> tuple[pd.DataFrame, IncompleteRows]:
-        selection = self.reader.select(frame)
-        if not len(selection.rows):
-            return frame.iloc[:0], selection.gaps
-        values, expressions = selection.values, selection.expressions
-        inputs = [selection.rows[name] for name in needed_columns(expressions)]
+    def find(self, data: pd.DataFrame, _: int = 0) -> tuple[pd.DataFrame, IncompleteRows]:
+        frame = self.reader.model_frame(data)
+        if not len(frame.rows):
+            return data.iloc[:0], frame.incomplete
+        values, expressions = frame.values, frame.expressions
+        inputs = [frame.rows[name] for name in needed_columns(expressions)]
         rows = [_extremes(column) for column in (*values.values(), *inputs)]
         rows += [_one_per_level(column, len(column.levels)) for column in inputs if column.ordered]
         labelled = {(text,): MAX_COLUMNS for text, column in values.items() if column.has_levels}
         for texts, limit in (labelled | self.groups).items():
             column = joint_column(tuple(expressions[text] for text in texts), values)
             rows.append(_one_per_level(column, limit))
-        rows.append(self._telling_responses(next(iter(values.values()))))
-        chosen, positions = np.unique(np.concatenate(rows)), selection.rows.rows.positions
-        return frame.iloc[chosen if positions is None else positions[chosen]], selection.gaps
+        rows.append(self._unusual_responses(next(iter(values.values()))))
+        chosen, positions = np.unique(np.concatenate(rows)), frame.rows.rows.positions
+        return data.iloc[chosen if positions is None else positions[chosen]], frame.incomplete
 
     def merge(
         self, a: tuple[pd.DataFrame, IncompleteRows], b: tuple[pd.DataFrame, IncompleteRows]
     ) -> tuple[pd.DataFrame, IncompleteRows]:
         return self.find(_concat(a[0], b[0]))[0], a[1] + b[1]
 
-    def _telling_responses(self, response: Column) -> Indices:
+    def _unusual_responses(self, response: Column) -> Indices:
         """The first response that is neither 0 nor 1, and the first that is not allowed."""
         if response.kind != "number" or response.values.ndim > 1 or self.reader.counts:
             return np.empty(0, dtype=np.intp)
@@ -229,7 +232,7 @@ def _level_groups(plan: Plan, rows: Subset) -> dict[tuple[str, ...], int]:
 def _extremes(column: Column) -> Indices:
     if column.has_levels:
         return np.empty(0, dtype=np.intp)
-    values = column.floats() if column.gaps is None else np.nan_to_num(column.floats())
+    values = column.floats() if column.missing is None else np.nan_to_num(column.floats())
     return np.append(values.argmin(axis=0), values.argmax(axis=0))
 
 
@@ -248,3 +251,52 @@ def _concat(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
     both = pd.concat([a, b])
     was_categorical = a.select_dtypes("category").columns
     return both.astype(dict.fromkeys(was_categorical, "category"))
+
+
+def is_dask_frame(data: object) -> bool:
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(data, module.DataFrame)
+
+
+def is_dask_series(data: object) -> bool:
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(data, module.Series)
+
+
+def narrowed(frame: Any, names: Collection[str]) -> Any:
+    """Only the named columns, so that a columnar source reads no others."""
+    return frame[[label for label in frame.columns if str(label) in names]]
+
+
+def with_weights(frame: Any, weights: Any) -> tuple[Any, str]:
+    """The frame with a Dask Series as one more column, and that column's name."""
+    name = "weights"
+    while name in frame.columns:
+        name += "_"
+    return frame.assign(**{name: weights}), name
+
+
+def shared(value: object) -> Any:
+    """A graph node that tasks receive as `Shared`. It is sent once a worker, not once a task."""
+    from dask import delayed
+
+    return delayed(Shared(value), pure=False, traverse=False)
+
+
+class Shared:
+    """Keeps Dask from searching a value for tasks, or taking it for one."""
+
+    def __init__(self, value: Any, pickled: bytes | None = None) -> None:
+        self.value, self._pickled = value, pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle once. A worker that passes it on while a task fills its caches would fail to."""
+        if self._pickled is None:
+            import cloudpickle
+
+            self._pickled = cloudpickle.dumps(self.value)
+        return _unpickled, (self._pickled,)
+
+
+def _unpickled(pickled: bytes) -> Shared:
+    return Shared(pickle.loads(pickled), pickled)

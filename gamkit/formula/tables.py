@@ -1,23 +1,32 @@
-"""Any kind of data frame as named columns, each read when it is first used."""
+"""Read any kind of data frame or array into `Column`s, each when it is first used."""
 
 from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from gamkit.arrays import Indices
+from gamkit.arrays import Floats, Indices
 from gamkit.errors import DataError, unknown
-from gamkit.formula.columns import Column, RowLabels
-from gamkit.formula.reading import read_column
+from gamkit.formula.columns import Column, Kind, RowLabels, mask_or_none, number_column, zone_of
+from gamkit.formula.sharing import copy_if_shared, share
 from gamkit.grid.threads import in_parallel
 
 _FEWEST_ROWS_TO_SHARE = 30_000
+_OBJECT_DTYPES = {
+    "integer": "Int64",
+    "floating": "Float64",
+    "mixed-integer-float": "Float64",
+    "decimal": "Float64",
+    "boolean": "boolean",
+}
 
 
 class Table:
@@ -68,7 +77,7 @@ class Table:
         values = self._source[self._labels[name]]
         if isinstance(values, pd.DataFrame) and isinstance(self._source, pd.DataFrame):
             raise DataError(f"The data have {values.shape[1]} columns named {name!r}.")
-        if isinstance(self._source, Mapping) and not _is_sized(values):
+        if isinstance(self._source, Mapping) and not is_sized(values):
             return [values] * len(self)
         return values
 
@@ -129,7 +138,7 @@ def _open(data: Any) -> tuple[Any, list[Any], Any]:
         return data, data.columns.tolist(), data.index
     if isinstance(data, Mapping):
         indexes = (values.index for values in data.values() if isinstance(values, pd.Series))
-        lengths = [len(values) for values in data.values() if _is_sized(values)]
+        lengths = [len(values) for values in data.values() if is_sized(values)]
         return data, list(data), next(indexes, max(lengths, default=min(len(data), 1)))
 
     import narwhals as nw
@@ -144,6 +153,174 @@ def _open(data: Any) -> tuple[Any, list[Any], Any]:
     return frame, frame.columns, len(frame)
 
 
-def _is_sized(values: object) -> bool:
+def is_sized(values: object) -> bool:
     is_scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
     return hasattr(values, "__len__") and not is_scalar
+
+
+def read_column(values: Any, name: str, rows: RowLabels | None = None) -> Column:
+    """Normalise `values` into arrays. Long columns of numbers are not copied: see `sharing`."""
+    try:
+        column = _read(values, name, rows)
+    except DataError:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{name} cannot be read as numbers, dates or levels: {error}") from None
+    if len(column.values) != len(column.rows):
+        raise DataError(
+            f"{name} has {len(column.values):,} values, but there are {len(column.rows):,} rows."
+        )
+    return column
+
+
+def as_vector(values: Any, name: str) -> Floats:
+    """Read an array-like as a vector of finite floats. Dates become days since 1970."""
+    first, *others = as_columns(values, name)
+    if others:
+        raise DataError(f"{name} must be one column, but it has {len(others) + 1}.")
+    return first
+
+
+def as_columns(values: Any, name: str = "x") -> tuple[Floats, ...]:
+    """Read an array-like of shape (n,) or (n, d) as d vectors of finite floats."""
+    if isinstance(values, pd.DataFrame) and values.shape[1]:
+        return tuple(as_vector(series, str(label)) for label, series in values.items())
+    column = read_column(values, name).as_quantity()
+    if column.missing is not None:
+        row = column.rows[int(np.argmax(column.missing))]
+        raise DataError(f"{name} is missing in row {row!r}. Drop the incomplete rows first.")
+    floats = column.finite_floats()
+    return (copy_if_shared(floats),) if floats.ndim == 1 else tuple(np.ascontiguousarray(floats.T))
+
+
+def _read(values: Any, name: str, rows: RowLabels | None) -> Column:
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        values = pd.Series(values, copy=True)
+    if isinstance(values, pd.Series):
+        return _read_series(values, name, RowLabels(values.index) if rows is None else rows)
+    library = type(values).__module__.partition(".")[0]
+    if library in ("polars", "pyarrow", "narwhals") and not hasattr(values, "columns"):
+        return _read_arrow_like(values, name, _numbered(values, rows))
+    array = _as_array(values)
+    rows = _numbered(array, rows)
+    if array.ndim > 2 or array.shape[1:] == (0,):
+        raise DataError(f"{name} must be a vector or a matrix, but its shape is {array.shape}.")
+    if array.ndim == 2:
+        return number_column(name, rows, array.astype(np.float64))
+    if array.dtype.kind in "fiub":
+        return _read_numbers(array.copy(), name, rows)
+    return _read_series(pd.Series(array, copy=True), name, rows)
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+    array = np.asarray(values)
+    if array.dtype.kind in "US":  # NumPy would turn the NaN of ["a", nan] into text.
+        array = np.asarray(values, dtype=object)
+    array = np.atleast_1d(array)
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _numbered(values: Any, rows: RowLabels | None) -> RowLabels:
+    return RowLabels(pd.RangeIndex(len(values))) if rows is None else rows
+
+
+def _read_numbers(array: NDArray[Any], name: str, rows: RowLabels) -> Column:
+    if array.dtype.kind == "b":
+        return Column(name, rows, "boolean", array)
+    if array.dtype.kind == "f" or (array.dtype == np.uint64 and array.max(initial=0) >= 2**63):
+        return number_column(name, rows, np.ascontiguousarray(array, dtype=np.float64))
+    return Column(name, rows, "number", array.astype(np.int64, copy=False))
+
+
+def _read_series(series: pd.Series, name: str, rows: RowLabels) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return _read_numbers(share(series), name, rows)
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = series.array.codes.astype(np.intp)
+        column = _levels_column(name, rows, "category", codes, dtype.categories.tolist())
+        return replace(column, ordered=bool(dtype.ordered))
+    if isinstance(dtype, pd.PeriodDtype):
+        return _read_dates(series.dt.to_timestamp(), name, rows)
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        return _read_arrow_like(series.array.__arrow_array__(), name, rows)
+    if dtype.kind == "f":
+        return number_column(name, rows, series.to_numpy(np.float64, True, na_value=np.nan))
+    if dtype.kind in "iub":
+        zero = False if dtype.kind == "b" else 0
+        filled = series.to_numpy(type(zero), True, na_value=zero)
+        missing = mask_or_none(series.isna().to_numpy())
+        return replace(_read_numbers(filled, name, rows), missing=missing)
+    if dtype.kind == "M":
+        return _read_dates(series, name, rows)
+    if dtype.kind == "m":
+        lengths = series.astype("timedelta64[ns]").to_numpy(copy=True)
+        return Column(name, rows, "duration", lengths, mask_or_none(np.isnat(lengths)))
+    if dtype.kind == "c":
+        raise DataError(f"{name} holds complex numbers, which cannot be modelled.")
+    return _read_objects(series, name, rows)
+
+
+def _read_objects(series: pd.Series, name: str, rows: RowLabels) -> Column:
+    codes, distinct = pd.factorize(series.values)
+    if not len(distinct):
+        return number_column(name, rows, np.full(len(series), np.nan))
+    levels = distinct.tolist()
+    held = pd.api.types.infer_dtype(levels)
+    if held in _OBJECT_DTYPES:
+        numbers = pd.array(levels, dtype=_OBJECT_DTYPES[held]).take(codes, allow_fill=True)
+        return _read_series(pd.Series(numbers), name, rows)
+    if held in ("timedelta", "timedelta64"):
+        return _read_series(pd.to_timedelta(series), name, rows)
+    column = _levels_column(name, rows, "text", codes, levels)
+    return column.as_dates() if held in ("date", "datetime") else column
+
+
+def _read_dates(series: pd.Series, name: str, rows: RowLabels) -> Column:
+    dates = pd.DatetimeIndex(series)
+    zone = zone_of(dates.tz)
+    values = (dates.tz_convert(None) if zone else dates).to_numpy(copy=True)
+    return Column(name, rows, "date", values, mask_or_none(np.isnat(values)), zone=zone)
+
+
+def _read_arrow_like(native: Any, name: str, rows: RowLabels) -> Column:
+    """Read a Polars or Arrow column."""
+    import narwhals as nw
+
+    series = nw.from_native(native, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return _read_series(native.to_pandas(), name, rows)
+    dtype = series.dtype
+    if dtype.is_float() or dtype.is_decimal():
+        floats = series if dtype.is_float() else series.cast(nw.Float64)
+        return _read_numbers(share(floats.to_numpy()), name, rows)
+    if dtype.is_integer() or dtype == nw.Boolean:
+        filled = series.fill_null(0 if dtype.is_integer() else False).to_numpy()
+        missing = series.is_null().to_numpy() if series.null_count() else None
+        return replace(_read_numbers(share(filled), name, rows), missing=missing)
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+        column = _read_series(pd.Series(series.to_numpy()), name, rows)
+        zone = getattr(dtype, "time_zone", None)
+        return replace(column, zone=zone and zone_of(pd.DatetimeTZDtype(tz=zone).tz))
+    if dtype != nw.String and series.implementation.is_pyarrow():
+        return _read_series(series.to_native().to_pandas(), name, rows)
+    text = series.cast(nw.String).fill_null("")
+    levels = (
+        list(dtype.categories) if isinstance(dtype, nw.Enum) else sorted(text.unique().to_list())
+    )
+    numbers = {level: number for number, level in enumerate(levels)} | {"": -1}
+    codes = text.replace_strict(numbers, return_dtype=nw.Int64).to_numpy()
+    kind: Kind = "text" if dtype == nw.String else "category"
+    return replace(_levels_column(name, rows, kind, codes, levels), ordered=dtype == nw.Enum)
+
+
+def _levels_column(
+    name: str, rows: RowLabels, kind: Kind, codes: Indices, levels: list[Any]
+) -> Column:
+    """Blank text is missing, as it would be had `read_csv` read it."""
+    blank = [i for i, level in enumerate(levels) if isinstance(level, str) and not level.strip()]
+    if blank:
+        codes = np.where(np.isin(codes, blank), -1, codes)
+    return Column(name, rows, kind, codes, mask_or_none(codes < 0), tuple(levels))

@@ -18,7 +18,7 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.errors import DataError, FormulaError
 from gamkit.formula.columns import any_in_row
 from gamkit.formula.limits import MAX_COLUMNS, MAX_DEGREE, check_design_size
-from gamkit.formula.reading import read_column
+from gamkit.formula.tables import read_column
 
 State = dict[str, Any]
 

@@ -13,7 +13,7 @@ import pandas as pd
 from gamkit.arrays import Floats
 from gamkit.errors import ExtrapolationWarning, GamError, GamWarning, muting, warn
 from gamkit.formula import Predictor
-from gamkit.formula.times import in_zone
+from gamkit.formula.columns import in_zone
 from gamkit.inference.averages import Averages
 from gamkit.inference.effects import Effect, Estimate, SmoothEffect
 from gamkit.inference.population import Population
@@ -72,7 +72,7 @@ def average_views(
     if len(population) > _MOST_ROWS:
         chosen = np.random.default_rng(0).choice(len(population), _MOST_ROWS, replace=False)
         population = population.take(np.sort(chosen))
-    population = population.without_gaps(submodel.spec)
+    population = population.complete_cases(submodel.spec)
     found: dict[frozenset[str], View] = {}
     for view in views:
         names = [each.name for each in view.predictors]

@@ -23,7 +23,7 @@ from gamkit.errors import (
 from gamkit.families import Likelihood
 from gamkit.formula import ModelSpec, Predictor
 from gamkit.inference.effects import Estimate
-from gamkit.inference.population import warn_of_gaps
+from gamkit.inference.population import warn_of_missing
 from gamkit.inference.prediction import critical_value
 from gamkit.inference.submodel import Submodel
 from gamkit.inference.tables import wald_pvalues
@@ -146,7 +146,7 @@ def _against_first(averages: Averages, n_settings: int, scale: str) -> Estimate:
 def _report(totals: Totals) -> None:
     if totals.shared is None:
         raise DataError("There are no rows to average over: none is complete and has weight.")
-    warn_of_gaps(totals.n_missing)
+    warn_of_missing(totals.n_missing)
     if totals.extrapolated:
         terms = ", ".join(sorted(totals.extrapolated))
         warn(

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from gamkit.errors import GamError
-from gamkit.formula.dask_frames import Shared, is_dask_series, narrowed, shared, with_weights
+from gamkit.formula.partitioned import Shared, is_dask_series, narrowed, shared, with_weights
 from gamkit.inference.prediction import PredictionResults
 
 T = TypeVar("T")

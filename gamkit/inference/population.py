@@ -14,10 +14,9 @@ from gamkit.errors import DataError, MissingDataWarning, warn
 from gamkit.formula import Design, ModelSpec
 from gamkit.formula.columns import Column, RowLabels, object_array
 from gamkit.formula.expressions import Expression
-from gamkit.formula.reading import read_column
-from gamkit.formula.selection import read_weights
-from gamkit.formula.tables import Table
-from gamkit.formula.variables import AxisValues
+from gamkit.formula.frame import read_weights
+from gamkit.formula.tables import Table, read_column
+from gamkit.formula.terms import AxisValues
 
 
 @dataclass(frozen=True)
@@ -77,18 +76,18 @@ class Population:
                 "that have that column."
             )
         if all(each.is_bare and each.required for each in expressions(spec)):
-            masks = [self.columns[name].gaps for name in spec.variables]
+            masks = [self.columns[name].missing for name in spec.variables]
         else:  # An expression may fill gaps, or make them.
             masks = [None if (used := self.design(spec).used) is None else ~used]
         complete = ~np.isnan(self.weights)
-        for gaps in (*masks, *(self.columns[name].gaps for name in by)):
+        for gaps in (*masks, *(self.columns[name].missing for name in by)):
             if gaps is not None:
                 complete &= ~gaps
         return complete
 
-    def without_gaps(self, spec: ModelSpec) -> Population:
+    def complete_cases(self, spec: ModelSpec) -> Population:
         complete = self.complete(spec, ())
-        warn_of_gaps(int((~complete).sum()))
+        warn_of_missing(int((~complete).sum()))
         return self.take(np.flatnonzero(complete))
 
     def groups(self, by: Sequence[str]) -> tuple[Indices, pd.DataFrame]:
@@ -116,7 +115,7 @@ def expressions(spec: ModelSpec) -> list[Expression]:
     return [e for each in (*variables, *spec.offsets.values()) for e in each.expressions]
 
 
-def warn_of_gaps(count: int) -> None:
+def warn_of_missing(count: int) -> None:
     if count:
         message = f"{count:,} rows have missing values, and are left out of the average."
         warn(message, MissingDataWarning)
@@ -126,8 +125,10 @@ def _as_array(column: Column) -> Any:
     """What reads back as the same column, and quickly."""
     if column.has_levels:
         levels = pd.Index(object_array(column.levels), dtype=object, tupleize_cols=False)
-        codes = column.values if column.gaps is None else np.where(column.gaps, -1, column.values)
+        codes = (
+            column.values if column.missing is None else np.where(column.missing, -1, column.values)
+        )
         return pd.Categorical.from_codes(codes, levels, ordered=column.ordered, validate=False)
     if column.kind in ("number", "boolean"):
-        return column.values if column.gaps is None else column.floats()
+        return column.values if column.missing is None else column.floats()
     return column.series().array

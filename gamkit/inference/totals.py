@@ -96,7 +96,7 @@ class Summation:
     def __call__(self, population: Population) -> Totals:
         first = population.with_values(self.settings[0])
         complete = first.complete(self.submodel.spec, self.by)
-        if self.slope_of and (gaps := population.columns[self.slope_of].gaps) is not None:
+        if self.slope_of and (gaps := population.columns[self.slope_of].missing) is not None:
             complete &= ~gaps
         n_missing, usable = int((~complete).sum()), complete & (population.weights > 0)
         if not usable.any():

@@ -13,8 +13,8 @@ from gamkit.errors import GamError
 from gamkit.formula import Predictor
 from gamkit.formula.columns import RowLabels
 from gamkit.formula.expressions import Expression
-from gamkit.formula.reading import read_column
-from gamkit.formula.variables import AxisValues, Variable
+from gamkit.formula.tables import read_column
+from gamkit.formula.terms import AxisValues, Variable
 
 _BISECTIONS = 70
 _STENCILS = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1], [-6, 12, 0, -12, 6]]) / 12

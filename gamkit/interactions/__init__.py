@@ -8,7 +8,7 @@ from typing import Any
 
 from gamkit import defaults
 from gamkit.errors import GamError, require_number
-from gamkit.formula.dask_frames import is_dask_frame
+from gamkit.formula.partitioned import is_dask_frame
 from gamkit.grid.threads import threads
 from gamkit.results import GAMResults
 

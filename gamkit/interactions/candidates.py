@@ -13,7 +13,7 @@ from gamkit import defaults
 from gamkit.arrays import Floats
 from gamkit.formula import Design, ModelSpec, ParametricTerm, SmoothTerm
 from gamkit.formula.columns import spread_rows
-from gamkit.formula.variables import Variable
+from gamkit.formula.terms import Variable
 from gamkit.grid.histogram import Histogram
 from gamkit.inference.contributions import columns_of
 from gamkit.inference.fitted import FittedModel

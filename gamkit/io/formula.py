@@ -1,4 +1,4 @@
-"""The records of a learnt formula. Only the code that `formula.vetting` allows is read."""
+"""The records of a learnt formula. Only plain expressions, those on the allow-list, are read."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ import numpy as np
 from msgspec import Meta
 
 from gamkit.arrays import Matrix
-from gamkit.formula import expressions, limits, terms, variables
-from gamkit.formula.coding import check_cells
+from gamkit.formula import expressions, limits, terms
 from gamkit.formula.columns import Kind, brief
-from gamkit.formula.spec import ModelSpec
+from gamkit.formula.contrasts import check_cells
+from gamkit.formula.design import ModelSpec
 from gamkit.io.constants import Constant
 from gamkit.io.container import require
 from gamkit.io.records import Count, Record, needs_pickle
@@ -79,14 +79,14 @@ def _needed_order(source: expressions.Input, expression: expressions.Expression)
 
 
 class Variable(Record):
-    stands_for = variables.Variable
+    stands_for = terms.Variable
     expressions: tuple[Expression, ...]
     levels: tuple[Constant, ...] | None
     is_date: bool
     width: _Width
 
     @classmethod
-    def is_consistent(cls, made: variables.Variable) -> bool:
+    def is_consistent(cls, made: terms.Variable) -> bool:
         if made.levels is None:
             return len(made.expressions) == 1
         is_factor = made.width == 1 and len(made.levels) > 0 and _are_levels(made.levels)
@@ -172,7 +172,7 @@ class ParametricTerm(Record, tag="parametric"):
         return terms.ParametricTerm(columns=columns, predictors=axes, sample=sample, **fields)
 
 
-def _width(block: tuple[Any, ...], own: tuple[variables.Variable, ...]) -> int:
+def _width(block: tuple[Any, ...], own: tuple[terms.Variable, ...]) -> int:
     positions = {part.variable for part in block}
     require(0 < len(positions) == len(block) and max(positions) < len(own), "a block is wrong")
     for part in block:

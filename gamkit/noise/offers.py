@@ -9,7 +9,7 @@ import numpy as np
 
 from gamkit.arrays import Floats
 from gamkit.formula import ModelSpec, SmoothTerm
-from gamkit.formula.variables import Variable
+from gamkit.formula.terms import Variable
 from gamkit.terms.rows import Rows, SmoothColumns
 
 

@@ -1,6 +1,6 @@
 """Fits to Dask frames. Dask itself is imported only once such a frame is given."""
 
-from gamkit.formula.dask_frames import is_dask_frame
+from gamkit.formula.partitioned import is_dask_frame
 from gamkit.partitioned.results import PartitionedResults
 from gamkit.partitioned.source import Source
 

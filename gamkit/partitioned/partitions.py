@@ -8,7 +8,7 @@ from functools import partial, reduce
 from typing import Any, TypeVar
 
 from gamkit.formula import Design
-from gamkit.formula.dask_frames import Shared, shared
+from gamkit.formula.partitioned import Shared, shared
 from gamkit.grid.partitions import InMemory, Partitions, add
 from gamkit.grid.process import SharedSetting
 from gamkit.partitioned.census import Census

@@ -11,8 +11,7 @@ from typing import Any
 from gamkit.errors import DataError
 from gamkit.formula import Design, ModelSpec, learn_partitioned
 from gamkit.formula.clusters import Clusters, labels_in, read_clusters
-from gamkit.formula.dask_frames import is_dask_series, narrowed, with_weights
-from gamkit.formula.partitioned import one_pass
+from gamkit.formula.partitioned import is_dask_series, narrowed, one_pass, with_weights
 from gamkit.formula.tables import Table
 from gamkit.partitioned.census import Census
 from gamkit.partitioned.partitions import OnDask

@@ -13,7 +13,7 @@ import pandas as pd
 from gamkit.arrays import Matrix
 from gamkit.errors import GamError, require_choice
 from gamkit.formula import Predictor
-from gamkit.formula.dask_frames import is_dask_frame
+from gamkit.formula.partitioned import is_dask_frame
 from gamkit.inference.fitted import Precomputed
 from gamkit.inference.prediction import PredictionResults
 from gamkit.inference.questions import Terms

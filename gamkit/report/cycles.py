@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gamkit.arrays import Floats
-from gamkit.formula.columns import dates_from_days
-from gamkit.formula.times import Zone, in_zone
+from gamkit.formula.columns import Zone, dates_from_days, in_zone
 
 _YEAR = 365.2425
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

@@ -19,7 +19,6 @@ from gamkit.errors import (
 )
 from gamkit.families import Family, make_family
 from gamkit.formula import Design
-from gamkit.formula.scatter_reader import ScatterReader
 from gamkit.grid.partitions import InMemory
 from gamkit.grid.threads import chunks, in_parallel, threads
 from gamkit.noise.repeats import first_occurrences, without_repeats
@@ -28,6 +27,7 @@ from gamkit.report.curve_plot import draw_curve, draw_surface
 from gamkit.scatterplot.domain import Domain
 from gamkit.scatterplot.estimate import LinearEstimate, by_local_scoring
 from gamkit.scatterplot.local_likelihood import fit_local_likelihood
+from gamkit.scatterplot.reader import ScatterReader
 from gamkit.scatterplot.scatter import Scatter
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.layout import stacked
@@ -94,7 +94,7 @@ def smooth(
     else:
         estimate = by_local_scoring(smoother, rows, family, exact)
         family = estimate.family
-    everywhere = design if design.used is None else reader.read(x).kept()
+    everywhere = design if design.used is None else reader.read(x).with_own_arrays()
     return SmoothCurve(smoother, family, estimate, reader, design, everywhere)
 
 

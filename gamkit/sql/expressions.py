@@ -12,7 +12,7 @@ import pandas as pd
 
 from gamkit.errors import GamError
 from gamkit.formula.expressions import MISSING_GROUP, Expression, Input
-from gamkit.formula.reading import read_column
+from gamkit.formula.tables import read_column
 from gamkit.sql.dialect import Dialect, cannot, case, number
 
 _ARITHMETIC = {
@@ -168,7 +168,7 @@ class Translator:
     def visit(self, node: ast.expr) -> Value:
         match node:
             case ast.Name(id=name) if name in self.expression.inputs:
-                source, gaps = self.expression.inputs[name], self.expression.handles_gaps
+                source, gaps = self.expression.inputs[name], self.expression.handles_missing
                 as_text = source.kind in ("text", "category") and not self._are_numbers(source)
                 return filled_column(self.dialect, source, as_text=as_text, gaps=gaps)
             case ast.Name() | ast.Constant():
@@ -283,6 +283,6 @@ class Translator:
 
     def _decided(self, condition: str, *, if_missing: bool) -> Value:
         """SQL leaves a comparison with a missing value open, and NumPy does not."""
-        if self.expression.handles_gaps:
+        if self.expression.handles_missing:
             condition = f"COALESCE({condition}, 1 = {int(if_missing)})"
         return Value(condition, "truth")

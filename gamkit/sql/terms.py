@@ -10,7 +10,7 @@ import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.formula import ParametricTerm, SmoothTerm
-from gamkit.formula.variables import Variable
+from gamkit.formula.terms import Variable
 from gamkit.smoothers.basis.surface import Surface
 from gamkit.smoothers.curves import NodeCurve, Piecewise, Trend, Trended
 from gamkit.smoothers.groups import GroupCurves

@@ -13,8 +13,8 @@ import pandas as pd
 
 from gamkit.arrays import Floats
 from gamkit.formula.expressions import MISSING_GROUP, Expression
+from gamkit.formula.terms import Variable
 from gamkit.formula.transforms import TRANSFORMS
-from gamkit.formula.variables import Variable
 from gamkit.sql.dialect import Dialect, case, number, total
 from gamkit.sql.expressions import Translator, Value, constant, filled_column
 from gamkit.sql.pieces import Axis, piecewise

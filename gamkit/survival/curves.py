@@ -14,7 +14,7 @@ from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import DataError, ExtrapolationWarning, GamError, LimitError, warn
 from gamkit.formula import Design
 from gamkit.formula.columns import RowLabels, brief, dates_from_days
-from gamkit.formula.reading import read_column
+from gamkit.formula.tables import read_column
 from gamkit.grid.threads import chunks
 from gamkit.inference.loadings import Loadings
 from gamkit.inference.prediction import critical_value, linear_predictor
@@ -185,7 +185,7 @@ class Curves:
     def _read(self, given: Any, name: str) -> Floats:
         column = read_column(given, name)
         column = column.as_dates() if self.is_calendar else column.as_numbers()
-        if column.gaps is not None or column.values.ndim > 1 or not len(column.values):
+        if column.missing is not None or column.values.ndim > 1 or not len(column.values):
             raise DataError(f"{name} must be a list of times, none of them missing.")
         return column.finite_floats()
 

@@ -18,7 +18,7 @@ from gamkit.families.cox import Cox
 from gamkit.families.partial_likelihood import PartialLikelihood
 from gamkit.families.risk_sets import FollowUp
 from gamkit.formula import Design
-from gamkit.formula.survival import read_strata
+from gamkit.formula.response import read_strata
 from gamkit.grid.threads import threads
 from gamkit.inference.averages import read_settings
 from gamkit.inference.fitted import Precomputed, SurvivalSummary
@@ -217,7 +217,9 @@ class CoxResults(GAMResults):
         whole = replace(spec, offsets=spec.offsets | {"": strata}) if strata else spec
         for setting in read_settings(whole, at):
             needed = [name for name in whole.variables if name not in setting]
-            rows = self._population(data, weights, needed).with_values(setting).without_gaps(whole)
+            rows = (
+                self._population(data, weights, needed).with_values(setting).complete_cases(whole)
+            )
             if not rows.weights.sum() > 0:
                 raise DataError(
                     "There are no rows to average over: none is complete and has weight."

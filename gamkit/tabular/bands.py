@@ -12,11 +12,10 @@ import pandas as pd
 
 from gamkit.arrays import Floats, Indices
 from gamkit.errors import GamError, require_number
-from gamkit.formula.columns import Column, dates_from_days
+from gamkit.formula.columns import Column, dates_from_days, in_zone
 from gamkit.formula.expressions import MISSING_GROUP
 from gamkit.formula.levels import find_levels, number_levels
-from gamkit.formula.reading import read_column
-from gamkit.formula.times import in_zone
+from gamkit.formula.tables import read_column
 
 USUAL_BANDS = 10
 
@@ -41,7 +40,7 @@ class Bands:
         is_count = isinstance(bins, numbers.Real)
         if is_count:
             require_number("bins", bins, at_least=1, whole=True)
-        present = np.ones(len(exposure), bool) if column.gaps is None else ~column.gaps
+        present = np.ones(len(exposure), bool) if column.missing is None else ~column.missing
         is_few = is_count and len(pd.unique(column.values[present])) <= bins
         if is_factor or column.has_levels or is_few or not present.any():
             labels = list(find_levels(column))

@@ -22,7 +22,7 @@ NODES_IN_A_BLOCK = 2**13
 _RANK_TOLERANCE = 1e-12
 
 
-class Design(ABC):
+class WeightedBasis(ABC):
     """The matrix N of basis functions at weighted nodes. Vectors may have a second axis."""
 
     constant: Floats
@@ -57,7 +57,7 @@ class Design(ABC):
         return mean, self.collect(((response - mean).T * self.weights).T)
 
 
-class SplineDesign(Design):
+class SplineDesign(WeightedBasis):
     """The B-splines of one predictor."""
 
     def __init__(self, nodes: Nodes, weights: Floats, space: SplineSpace) -> None:
@@ -101,7 +101,7 @@ def row_squares(rows: Any, root: Matrix) -> Floats:
 class BasisOperator(Operator):
     """The fit whose coefficients are C·NᵀWy, where C = root·rootᵀ inverts NᵀWN plus the penalty."""
 
-    def __init__(self, design: Design, root: Matrix, smoothness: Any, df: float) -> None:
+    def __init__(self, design: WeightedBasis, root: Matrix, smoothness: Any, df: float) -> None:
         super().__init__(design.nodes, design.weights, smoothness)
         self.design = design
         self.root = root

@@ -15,7 +15,7 @@ from gamkit.errors import GamError, require_number
 from gamkit.grid.grids import Axis
 from gamkit.grid.histogram import Histogram
 from gamkit.smoothers.base import NodeSmoother
-from gamkit.smoothers.basis.fit import Design
+from gamkit.smoothers.basis.fit import WeightedBasis
 from gamkit.smoothers.basis.surface import Surface
 from gamkit.smoothers.basis.tensor import Penalty, SurfaceTuner
 from gamkit.smoothers.curves import Piecewise
@@ -199,7 +199,7 @@ class _Columns:
         return Surface(across.breaks, along.breaks, patches)
 
 
-class _Design(Design):
+class _Design(WeightedBasis):
     def __init__(self, nodes: Nodes, weights: Floats, columns: _Columns) -> None:
         super().__init__(nodes, weights)
         self._columns, self._values = columns, columns.values

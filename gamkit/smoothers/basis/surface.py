@@ -14,7 +14,7 @@ from gamkit.grid.grids import locate
 from gamkit.grid.histogram import Histogram
 from gamkit.grid.jit import compiled
 from gamkit.smoothers.basis.bsplines import SplineSpace
-from gamkit.smoothers.basis.fit import Design, row_squares
+from gamkit.smoothers.basis.fit import WeightedBasis, row_squares
 from gamkit.smoothers.basis.knots import within_cycle
 from gamkit.smoothers.curves import NodeCurve, Piecewise, Trend
 from gamkit.smoothers.nodes import Nodes
@@ -63,7 +63,7 @@ class Margin:
         return len(self.roughness)
 
 
-class SurfaceDesign(Design):
+class SurfaceDesign(WeightedBasis):
     """Every product of a function of the first predictor and one of the second."""
 
     def __init__(self, nodes: Nodes, weights: Floats, margins: tuple[Margin, Margin]) -> None:
@@ -131,10 +131,10 @@ class ScatteredDesign(SurfaceDesign):
         return row_squares(self._rows, _kronecker(*self._mixing, root))
 
 
-class Subspace(Design):
+class Subspace(WeightedBasis):
     """Some combinations of another design's functions, the first of which is the constant."""
 
-    def __init__(self, whole: Design, mixing: Matrix) -> None:
+    def __init__(self, whole: WeightedBasis, mixing: Matrix) -> None:
         super().__init__(whole.nodes, whole.weights)
         self._whole, self._mixing = whole, mixing
         self.gram = mixing.T @ whole.gram @ mixing

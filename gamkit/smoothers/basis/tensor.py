@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from gamkit.arrays import Floats, Mask, Matrix
 from gamkit.errors import GamError, require_number
 from gamkit.smoothers.base import NodeSmoother
-from gamkit.smoothers.basis.fit import BasisOperator, Design
+from gamkit.smoothers.basis.fit import BasisOperator, WeightedBasis
 from gamkit.smoothers.basis.knots import resolving_breaks
 from gamkit.smoothers.basis.surface import GridDesign, Margin, ScatteredDesign
 from gamkit.smoothers.basis.trivariate import TrivariateDesign
@@ -82,7 +82,9 @@ class TensorSpline(NodeSmoother):
         periods = np.array(self.period or (None, None), float)
         return np.where(periods > 0, 0.0, low), np.where(periods > 0, periods, high)
 
-    def design(self, nodes: Nodes, weights: Floats, margins: tuple[Margin, Margin]) -> Design:
+    def design(
+        self, nodes: Nodes, weights: Floats, margins: tuple[Margin, Margin]
+    ) -> WeightedBasis:
         return (GridDesign if nodes.axes else ScatteredDesign)(nodes, weights, margins)
 
     def knots_for(self, nodes: Nodes) -> float:
@@ -166,7 +168,7 @@ def axis_penalties(margins: Sequence[Margin]) -> tuple[list[Penalty], Matrix]:
     return penalties, np.array(orders, float)
 
 
-def _product_tuner(design: Design, margins: Sequence[Margin]) -> Tuner:
+def _product_tuner(design: WeightedBasis, margins: Sequence[Margin]) -> Tuner:
     penalties, orders = axis_penalties(margins)
     return SurfaceTuner(design, penalties, np.linalg.norm(orders, axis=0), orders.sum(axis=0) <= 1)
 
@@ -175,7 +177,11 @@ class SurfaceTuner(SeveralPenaltiesTuner):
     """For a design in which every penalty is diagonal."""
 
     def __init__(
-        self, design: Design, penalties: Sequence[Penalty], frequencies: Floats, is_trend: Mask
+        self,
+        design: WeightedBasis,
+        penalties: Sequence[Penalty],
+        frequencies: Floats,
+        is_trend: Mask,
     ) -> None:
         """`frequencies` are the functions' in half cycles, roughly; 0 for what counts as a line."""
         super().__init__(design.nodes, design.weights)

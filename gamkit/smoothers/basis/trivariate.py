@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.smoothers.basis.fit import Design, row_squares
+from gamkit.smoothers.basis.fit import WeightedBasis, row_squares
 from gamkit.smoothers.basis.surface import Margin
 from gamkit.smoothers.curves import NodeCurve, Piecewise
 from gamkit.smoothers.nodes import Nodes
 
 
-class TrivariateDesign(Design):
+class TrivariateDesign(WeightedBasis):
     """Every product of one function of each predictor, written out at the nodes."""
 
     def __init__(self, nodes: Nodes, weights: Floats, margins: Sequence[Margin]) -> None:

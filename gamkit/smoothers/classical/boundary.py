@@ -10,7 +10,7 @@ import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.errors import GamError
-from gamkit.smoothers.classical.windows import Cells, Design, Windows, moments, reach
+from gamkit.smoothers.classical.windows import Cells, DesignPoints, Windows, moments, reach
 
 BOUNDARIES = ("kernel", "reflect", "extrapolate")
 
@@ -22,7 +22,7 @@ NARROWED = 1 / 16
 class Estimator:
     """A kernel estimator on one design. Its estimate is a sum over a few `Windows`."""
 
-    design: Design
+    design: DesignPoints
     ratio: bool
     """Whether the weights are divided by their sum, as Nadaraya and Watson's are."""
     kernel: str

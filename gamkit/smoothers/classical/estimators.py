@@ -19,7 +19,7 @@ from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.boundary import BOUNDARIES, NARROWED, Estimator
 from gamkit.smoothers.classical.sliding import by_column, in_order
 from gamkit.smoothers.classical.tuner import ClassicalTuner
-from gamkit.smoothers.classical.windows import Cells, Design, Points, Windows, reach
+from gamkit.smoothers.classical.windows import Cells, DesignPoints, Points, Windows, reach
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.local.kernels import KERNELS, kernel_named
 from gamkit.smoothers.local.neighbourhoods import Bandwidth
@@ -70,7 +70,7 @@ class _KernelEstimator(NodeSmoother):
             object.__setattr__(self, "support", checked_support(self.support))
 
     @abstractmethod
-    def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
+    def design(self, points: Floats, weights: Floats, before: float, after: float) -> DesignPoints:
         """The design, given the ends of the support or, in a cycle, the points next to the ends."""
 
     def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
@@ -119,7 +119,7 @@ class NadarayaWatson(_KernelEstimator):
 
     ratio: ClassVar[bool] = True
 
-    def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
+    def design(self, points: Floats, weights: Floats, before: float, after: float) -> DesignPoints:
         return Points(points, weights, self.period)
 
     def reproduces(self, nodes: Nodes) -> int:
@@ -136,7 +136,7 @@ class GasserMuller(_KernelEstimator):
     derivative kernels. The options are those of `NadarayaWatson`.
     """
 
-    def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
+    def design(self, points: Floats, weights: Floats, before: float, after: float) -> DesignPoints:
         if self.period is not None:
             before, after = (before + points[0]) / 2, (after + points[-1]) / 2
         edges = np.concatenate([[before], (points[:-1] + points[1:]) / 2, [after]])
@@ -157,7 +157,7 @@ class PriestleyChao(_KernelEstimator):
     `NadarayaWatson`.
     """
 
-    def design(self, points: Floats, weights: Floats, before: float, after: float) -> Design:
+    def design(self, points: Floats, weights: Floats, before: float, after: float) -> DesignPoints:
         spacings = np.diff(points, prepend=before)
         if self.automatic:
             usual = np.median(spacings)
@@ -198,11 +198,11 @@ class KernelCurve(NodeCurve):
         return Tabulated.of(self, nodes, self.estimator.bandwidth, (low, high), exact=exact)
 
 
-def _estimates(design: Design, windows: list[Windows], response: Floats) -> Floats:
+def _estimates(design: DesignPoints, windows: list[Windows], response: Floats) -> Floats:
     return by_column(lambda y: np.asarray(sum(design.total(each, y) for each in windows)), response)
 
 
-def _weights(design: Design, windows: list[Windows], j: Indices) -> Floats:
+def _weights(design: DesignPoints, windows: list[Windows], j: Indices) -> Floats:
     return np.asarray(sum(design.weights(each, j) for each in windows))
 
 

@@ -108,7 +108,7 @@ def _fewer_centres(windows: Windows) -> Floats | None:
 
 
 @dataclass(frozen=True)
-class Design(ABC):
+class DesignPoints(ABC):
     """Where the responses lie and how much each counts. With a period, windows wrap around."""
 
     positions: Floats
@@ -174,7 +174,7 @@ _CLOSED = 1 + 1e-10
 
 
 @dataclass(frozen=True)
-class Points(Design):
+class Points(DesignPoints):
     """lⱼ is the window's height at the j-th position, times the j-th mass."""
 
     def _total(self, windows: Windows, response: Floats) -> Floats:
@@ -191,7 +191,7 @@ class Points(Design):
 
 
 @dataclass(frozen=True)
-class Cells(Design):
+class Cells(DesignPoints):
     """lⱼ is the window's integral from the j-th position to the next; the masses are the gaps."""
 
     @classmethod

@@ -17,11 +17,10 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.errors import FormulaError, LimitError, blaming
 from gamkit.formula.columns import Column, listing, spread_rows
 from gamkit.formula.expressions import explaining
+from gamkit.formula.frame import ModelFrame
 from gamkit.formula.limits import MAX_CELLS, check_design_size
 from gamkit.formula.parsing import ProductSyntax
-from gamkit.formula.selection import Selection
-from gamkit.formula.terms import Block, ParametricTerm, term_axes
-from gamkit.formula.variables import Predictor, Variable
+from gamkit.formula.terms import Block, ParametricTerm, Predictor, Variable, term_axes
 from gamkit.grid.outline import coarse_quantiles
 
 _ROWS_FOR_A_RUG = 4000
@@ -57,7 +56,7 @@ def code_terms(
     products: Sequence[ProductSyntax],
     factors: Mapping[str, Factor],
     has_intercept: bool,
-    selection: Selection,
+    frame: ModelFrame,
 ) -> tuple[tuple[str, ...], dict[str, ParametricTerm]]:
     """The design's column names, and each term by its label."""
     numeric = {label for label, factor in factors.items() if factor.variable.levels is None}
@@ -76,7 +75,7 @@ def code_terms(
                 check_cells([factor.variable for factor in own])
                 blocks = tuple(_block(own, coding, names) for coding in codings)
             variables = tuple(factor.variable for factor in own)
-            predictors, sample = _describe_axes(variables, selection)
+            predictors, sample = _describe_axes(variables, frame)
             columns = np.arange(start, len(names))
             terms[product.label] = ParametricTerm(
                 product.label, columns, variables, blocks, predictors, sample
@@ -120,11 +119,11 @@ def _block(factors: Sequence[Factor], full_rank: Mapping[str, bool], names: list
 
 
 def _describe_axes(
-    variables: Sequence[Variable], selection: Selection
+    variables: Sequence[Variable], frame: ModelFrame
 ) -> tuple[tuple[Predictor, ...], tuple[Floats, ...]]:
     axes = term_axes(variables)
     texts = {variable.predictor: variable.expressions[0].text for variable in variables}
-    columns = [selection.values[texts[a]] if a in texts else selection.rows[a.name] for a in axes]
+    columns = [frame.values[texts[a]] if a in texts else frame.rows[a.name] for a in axes]
     if any(column.values.ndim > 1 for column in columns):
         return (), ()
     return axes, tuple(
@@ -136,7 +135,7 @@ def _describe_axes(
 def _quantiles(column: Column) -> Floats:
     """The exact extremes and, between them, coarse quantiles of at most a few thousand rows."""
     values = column.floats()
-    if column.gaps is not None or column.maybe_infinite:
+    if column.missing is not None or column.maybe_infinite:
         values = values[np.isfinite(values)]
     if not len(values):
         return values

@@ -1,4 +1,4 @@
-"""A learnt formula, and the arrays that it makes from data."""
+"""The model specification, and the design matrices that it makes from data."""
 
 from __future__ import annotations
 
@@ -11,16 +11,14 @@ import pandas as pd
 
 from gamkit.arrays import Floats, Mask
 from gamkit.errors import DataError, GamError, unknown
-from gamkit.formula.borrowing import may_change
 from gamkit.formula.columns import Column
 from gamkit.formula.expressions import Expression, needed_columns
+from gamkit.formula.frame import ModelFrame, model_frame, read_weights
 from gamkit.formula.limits import check_design_size
-from gamkit.formula.response import Response
-from gamkit.formula.selection import Selection, read_weights, select
-from gamkit.formula.survival import read_follow_up
+from gamkit.formula.response import Response, read_follow_up
+from gamkit.formula.sharing import may_change
 from gamkit.formula.tables import Table
-from gamkit.formula.terms import ParametricTerm, SmoothTerm
-from gamkit.formula.variables import Variable
+from gamkit.formula.terms import ParametricTerm, SmoothTerm, Variable
 from gamkit.grid.threads import in_parallel
 from gamkit.terms.rows import ParametricLayout, Rows
 
@@ -43,7 +41,7 @@ class Design:
     others: tuple[Design, ...] = field(default=(), kw_only=True)
     """In a partition of a Dask frame, the designs of the model's other formulas."""
 
-    def kept(self) -> Design:
+    def with_own_arrays(self) -> Design:
         """The same design, with one copy of each array that the caller could still write to."""
         rows = self.rows
         arrays = [each for smooth in rows.smooths for each in (*smooth.x, smooth.multiplier)]
@@ -147,7 +145,7 @@ class ModelSpec:
                     f"The model needs the column {name!r}, which the data do not have."
                     + (f" Is it {guess}" if guess else "")
                 )
-        return self._design(select(table, self._expressions))
+        return self._design(model_frame(table, self._expressions))
 
     def training_design(self, data: Any) -> Design:
         """The design, with response and weights, of one partition of the training data."""
@@ -156,21 +154,21 @@ class ModelSpec:
         table = Table(data)
         own = {e.text: e for variable in self.response.variables for e in variable.expressions}
         weights = read_weights(table, self.response.weights)
-        selection = select(
+        frame = model_frame(
             table, own | self._expressions | {**self.response.also}, weights, self.response.counts
         )
         if self.response.missing == "raise":
-            selection.gaps.report("raise")
-        return self.design_with_response(selection, self.response)
+            frame.incomplete.report("raise")
+        return self.design_with_response(frame, self.response)
 
-    def design_with_response(self, selection: Selection, response: Response) -> Design:
-        y, weights = response.read(selection)
+    def design_with_response(self, frame: ModelFrame, response: Response) -> Design:
+        y, weights = response.read(frame)
         if response.times:
-            y = read_follow_up(y, response.times, self.strata, selection.values).columns
-        design = self._design(selection)
+            y = read_follow_up(y, response.times, self.strata, frame.values).columns
+        design = self._design(frame)
         rows = replace(design.rows, response=y, weights=weights)
         if self.strata:
-            design.columns.update({k: selection.rows[k] for k in self.strata.predictor.variables})
+            design.columns.update({k: frame.rows[k] for k in self.strata.predictor.variables})
         return replace(design, rows=rows, trials=bool(response.counts))
 
     @cached_property
@@ -179,8 +177,8 @@ class ModelSpec:
         variables += self.offsets.values()
         return {each.text: each for variable in variables for each in variable.expressions}
 
-    def _design(self, selection: Selection) -> Design:
-        values, n = selection.values, len(selection.rows)
+    def _design(self, frame: ModelFrame) -> Design:
+        values, n = frame.values, len(frame.rows)
         check_design_size(len(self.layout.dense_columns), n)
         dense = np.empty((len(self.layout.dense_columns), n))
         filled = int(self.has_intercept)
@@ -200,5 +198,5 @@ class ModelSpec:
             tuple(term.read(values) for term in self.smooth_terms),
             sum(offsets[1:], offsets[0]) if offsets else None,
         )
-        index, columns = selection.rows.rows.index, {k: selection.rows[k] for k in self.variables}
-        return Design(rows, index, selection.used, selection.gaps.n_incomplete, columns)
+        index, columns = frame.rows.rows.index, {k: frame.rows[k] for k in self.variables}
+        return Design(rows, index, frame.used, frame.incomplete.n_incomplete, columns)

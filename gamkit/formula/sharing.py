@@ -19,34 +19,36 @@ _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _QUICKER_TO_COPY = 10_000
 
 
-class _Loan:
-    """The `base` of a borrowed array. It keeps the lender alive, and marks the array as its."""
+class _SharedMemory:
+    """The `base` of a shared array. It keeps the owner alive, and marks the array as shared."""
 
-    def __init__(self, lender: pd.Series | NDArray[Any]) -> None:
-        self.lender = lender
-        self.__array_interface__ = np.asarray(lender).__array_interface__
+    def __init__(self, owner: pd.Series | NDArray[Any]) -> None:
+        self.owner = owner
+        self.__array_interface__ = np.asarray(owner).__array_interface__
 
 
-def borrow(values: pd.Series | NDArray[Any]) -> NDArray[Any]:
-    """The same numbers as an array, which must go through `keep` if it is to outlast the call."""
+def share(values: pd.Series | NDArray[Any]) -> NDArray[Any]:
+    """An array on the same memory. To outlast the call, it must go through `copy_if_shared`."""
     if len(values) <= _QUICKER_TO_COPY:
         return np.array(values.values if isinstance(values, pd.Series) else values)
     # While a second Series refers to some memory, pandas 3 copies it before any write.
-    return np.asarray(_Loan(values.copy(deep=False) if isinstance(values, pd.Series) else values))
+    return np.asarray(
+        _SharedMemory(values.copy(deep=False) if isinstance(values, pd.Series) else values)
+    )
 
 
 def may_change(array: NDArray[Any]) -> bool:
-    """Whether it is borrowed from memory that the caller can still write to."""
+    """Whether it shares memory that the caller can still write to."""
     base: Any = array
     while isinstance(base, np.ndarray):
         base = base.base
-    if not isinstance(base, _Loan):
+    if not isinstance(base, _SharedMemory):
         return False
-    lender = base.lender
-    return not (_COPY_ON_WRITE and isinstance(lender, pd.Series) and _only_pandas_holds(lender))
+    owner = base.owner
+    return not (_COPY_ON_WRITE and isinstance(owner, pd.Series) and _only_pandas_holds(owner))
 
 
-def keep(array: NDArray[Any]) -> NDArray[Any]:
+def copy_if_shared(array: NDArray[Any]) -> NDArray[Any]:
     """The same numbers, out of reach of later edits."""
     return array.copy() if may_change(array) else array
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from gamkit.errors import DataError
+from gamkit.formula.columns import in_days
+from gamkit.formula.design import Design, ModelSpec
 from gamkit.formula.learning import learn
+from gamkit.formula.limits import MAX_SMOOTH_PREDICTORS
 from gamkit.formula.response import ResponseRange
-from gamkit.formula.spec import Design, ModelSpec
-from gamkit.formula.times import in_days
-from gamkit.formula.variables import Predictor
-
-_MOST_PREDICTORS = 3
+from gamkit.formula.tables import is_sized
+from gamkit.formula.terms import Predictor
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,15 @@ class ScatterReader:
         if missing == "level":
             raise DataError('missing="level" adds a term, so it is for gam() and not smooth().')
         columns = _columns(x)
-        if not 1 <= len(columns) <= _MOST_PREDICTORS:
+        if not 1 <= len(columns) <= MAX_SMOOTH_PREDICTORS:
             raise DataError(
-                f"x must have a row for each observation and 1 to {_MOST_PREDICTORS} columns, "
+                f"x must have a row for each observation and 1 to {MAX_SMOOTH_PREDICTORS} columns, "
                 f"but it has {len(columns):,} columns."
             )
         keys = ["x"] if len(columns) == 1 else [f"x{k + 1}" for k in range(len(columns))]
         data = dict(zip(keys, columns.values(), strict=True)) | {"y": y}
         for name, values in data.items():
-            if isinstance(values, str | Mapping) or not _is_sized(values):
+            if isinstance(values, Mapping) or not is_sized(values):
                 raise DataError(f"{name} must be a list, an array or a Series, not {values!r:.60}.")
         spec, design = learn(
             f"y ~ s({', '.join(keys)})",
@@ -87,8 +87,8 @@ class ScatterReader:
 
     def is_one_point(self, x: Any) -> bool:
         if len(self.predictors) == 1:
-            return not _is_sized(x)
-        return _is_sized(x) and not hasattr(x, "columns") and _as_array(x).ndim == 1
+            return not is_sized(x)
+        return is_sized(x) and not hasattr(x, "columns") and _as_array(x).ndim == 1
 
 
 def _columns(x: Any) -> dict[str, Any]:
@@ -116,11 +116,3 @@ def _as_array(x: Any) -> Any:
 def _name(values: Any, default: str) -> str:
     name = getattr(values, "name", None)
     return default if name is None or name == "" else str(name)
-
-
-def _is_sized(values: Any) -> bool:
-    return (
-        hasattr(values, "__len__")
-        and not isinstance(values, str)
-        and (getattr(values, "ndim", 1) > 0)
-    )

@@ -1,4 +1,4 @@
-"""Evaluate a model's expressions on the rows that are complete and have weight."""
+"""The model frame: the formula's expressions on the rows that are complete and have weight."""
 
 from __future__ import annotations
 
@@ -57,12 +57,12 @@ class IncompleteRows:
 
 
 @dataclass(frozen=True)
-class Selection:
+class ModelFrame:
     """The usable rows, and each expression's values in them, by the expression's text."""
 
     rows: Subset
     used: Mask | None
-    gaps: IncompleteRows
+    incomplete: IncompleteRows
     expressions: dict[str, Expression]
     values: dict[str, Column]
     weights: Floats | None
@@ -100,36 +100,38 @@ def replay(expression: Expression, rows: Subset) -> tuple[Expression, Column]:
     return expression, expression.evaluate(rows)
 
 
-def select(
+def model_frame(
     table: Table,
     expressions: Mapping[str, Expression],
     weights: Column | None = None,
     counts: tuple[str, ...] = (),
     evaluator: Evaluator | None = None,
-) -> Selection:
-    """Evaluate the expressions, leaving rows out until none has a gap.
+) -> ModelFrame:
+    """Evaluate the expressions, leaving rows out until no value is missing.
 
     `counts` names the successes and failures: a row with neither is left out. Giving an `evaluator`
     means that the expressions learn, so there must be rows, and they learn again if more are lost.
     """
     columns = [table[name] for each in expressions.values() for name in each.required]
     columns += [weights] if weights else []
-    gaps = {column.name: column.gaps for column in columns if column.gaps is not None}
+    missing = {column.name: column.missing for column in columns if column.missing is not None}
     weightless = None if weights is None else mask_or_none(weights.floats() == 0)
     for _ in range(3):
-        used, summary = _combine(len(table), gaps, weightless)
+        used, summary = _combine(len(table), missing, weightless)
         rows = Subset(table, None if used is None else np.flatnonzero(used))
         if evaluator and not len(rows):
             raise summary.nothing_left()
         results = {text: (evaluator or replay)(each, rows) for text, each in expressions.items()}
         values = {text: column for text, (_, column) in results.items()}
-        lost = {column.name: column.gaps for column in values.values() if column.gaps is not None}
+        lost = {
+            column.name: column.missing for column in values.values() if column.missing is not None
+        }
         no_trials = _without_trials([values[text] for text in counts])
         if not lost and no_trials is None:
             final = {text: expression for text, (expression, _) in results.items()}
             prior = rows.restrict(weights).floats() if weights else None
-            return Selection(rows, used, summary, final, values, prior)
-        gaps |= {name: _widen(mask, used, gaps.get(name)) for name, mask in lost.items()}
+            return ModelFrame(rows, used, summary, final, values, prior)
+        missing |= {name: _widen(mask, used, missing.get(name)) for name, mask in lost.items()}
         weightless = weightless if no_trials is None else _widen(no_trials, used, weightless)
     raise FormulaError(
         f"{next(iter(lost), counts)} makes new missing values each time rows are left out. "
@@ -138,13 +140,13 @@ def select(
 
 
 def _combine(
-    n: int, gaps: dict[str, Mask], weightless: Mask | None
+    n: int, missing: dict[str, Mask], weightless: Mask | None
 ) -> tuple[Mask | None, IncompleteRows]:
-    if not gaps:
+    if not missing:
         return None if weightless is None else ~weightless, IncompleteRows(n)
     wanted = np.ones(n, dtype=bool) if weightless is None else ~weightless
-    incomplete = np.logical_or.reduce(list(gaps.values())) & wanted
-    counts = {name: int(np.count_nonzero(mask & wanted)) for name, mask in gaps.items()}
+    incomplete = np.logical_or.reduce(list(missing.values())) & wanted
+    counts = {name: int(np.count_nonzero(mask & wanted)) for name, mask in missing.items()}
     counts = {name: count for name, count in counts.items() if count}
     return wanted & ~incomplete, IncompleteRows(n, int(np.count_nonzero(incomplete)), counts)
 

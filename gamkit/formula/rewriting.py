@@ -1,32 +1,179 @@
-"""Make an expression replayable: whatever it takes from the training rows becomes a constant.
+"""Turn the text of an expression into code that gives the same values on new data.
 
-`x - x.mean()` becomes `x - 3.2`, and `bs(x, df=4)` gets its knots. What still depends on other rows
-after that is refused.
+`bind` decides whether each name is a column, a function or a variable of the caller's. `freeze`
+replaces whatever depends on the training rows by a constant: `x - x.mean()` becomes `x - 3.2`, and
+`bs(x, df=4)` gets its knots. R calls this safe prediction.
 """
 
 from __future__ import annotations
 
 import ast
+import builtins
 import copy
 import inspect
-from collections.abc import Callable
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 
-from gamkit.errors import DataError, FormulaError, GamError, unknown
-from gamkit.formula.binding import local_names
-from gamkit.formula.columns import Column, listing, spread_rows
-from gamkit.formula.expressions import Expression, explaining
+from gamkit.errors import DataError, FormulaError, unknown
+from gamkit.formula.columns import Column, listing
+from gamkit.formula.expressions import ELEMENTWISE, Expression, Input, explaining
+from gamkit.formula.from_r import R_NAMES
 from gamkit.formula.levels import check_not_numbers
-from gamkit.formula.tables import Subset
+from gamkit.formula.parsing import WHOLE_TERM_FUNCTIONS
+from gamkit.formula.tables import Subset, Table
 from gamkit.formula.transforms import TRANSFORMS, Summary, Transform
-from gamkit.formula.vetting import ELEMENTWISE
 
+Environment = Mapping[str, Any]
+
+_CONTRASTS = ("ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment")
+_PROVIDED: dict[str, Any] = {
+    "np": np,
+    "pd": pd,
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    **TRANSFORMS,
+    **{name: getattr(patsy, name) for name in _CONTRASTS},
+}
 _QUANTILES = {"median", "quantile", "percentile"}
 _REDUCTIONS = _QUANTILES | {"mean", "average", "std", "var", "sum", "min", "max", "ptp", "len"}
+
+
+def capture_environment(depth: int = 0) -> Environment:
+    """The variables that a formula may use: at depth 0 the caller's, at 1 those of its caller."""
+    frame = sys._getframe(depth + 1)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+def bind(text: str, table: Table, environment: Environment, *, per_row: bool = True) -> Expression:
+    """Replace each free name in `text` by one for a column or a constant.
+
+    If `per_row`, a caller's array with a value per row is taken as one more column of `table`.
+    """
+    if text.isidentifier() and (column := table.find(text)) is not None:
+        return Expression(text, "_c0", {"_c0": Input.of(table[column])})
+    with explaining("" if text.isidentifier() else text):
+        tree = ast.parse(text, mode="eval").body
+        binder = _Binder(table, environment, local_names(tree), per_row)
+        code = ast.unparse(binder.visit(tree))
+    inputs = {alias: Input.of(table[name]) for name, alias in binder.aliases.items()}
+    return Expression(text, code, inputs, binder.constants)
+
+
+def local_names(tree: ast.AST) -> set[str]:
+    """The names that lambdas and comprehensions bind."""
+    nodes = list(ast.walk(tree))
+    targets = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return targets | {n.arg for n in nodes if isinstance(n, ast.arg)}
+
+
+class _Binder(ast.NodeTransformer):
+    def __init__(self, table: Table, environment: Environment, local: set[str], per_row: bool):
+        self.table, self.environment, self.local, self.per_row = table, environment, local, per_row
+        self.aliases: dict[str, str] = {}
+        self.constants: dict[str, Any] = {}
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        name = node.id
+        if name in self.local:
+            return node
+        if (column := self.table.find(name)) is not None:
+            return self._column(column)
+        for scope in (self.environment, _PROVIDED, vars(builtins)):
+            if name in scope:
+                if self.per_row and self._is_per_row(scope[name]):
+                    self.table.add(name, scope[name])
+                    return self._column(name)
+                return self._constant(scope[name])
+        raise self._unknown("column", name, self.table.names)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if (column := self.table.find(ast.unparse(node))) is not None:  # As in Sepal.Length.
+            return self._column(column)
+        if isinstance(node.value, ast.Name) and node.value.id == "np" and hasattr(np, node.attr):
+            return self._constant(getattr(np, node.attr))
+        try:
+            return self.generic_visit(node)
+        except FormulaError:
+            if isinstance(node.value, ast.Name) and any("." in name for name in self.table.names):
+                raise self._unknown("column", ast.unparse(node), self.table.names) from None
+            raise
+
+    def visit_keyword(self, node: ast.keyword) -> ast.AST:
+        if node.arg != "knots":
+            return self.generic_visit(node)
+        per_row, self.per_row = self.per_row, False
+        self.generic_visit(node)
+        self.per_row = per_row
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """A name that is called is never a column, so columns may be named C, Q or log."""
+        if not isinstance(node.func, ast.Name) or node.func.id in self.local:
+            return self.generic_visit(node)
+        name = node.func.id
+        if name in ("I", "Q"):
+            if len(node.args) != 1 or node.keywords:
+                raise FormulaError(f"{name}() takes one argument.")
+            return self.visit(node.args[0]) if name == "I" else self._quoted(node.args[0])
+        function = self._constant(self._function(name))
+        return ast.Call(function, [*map(self.visit, node.args)], [*map(self.visit, node.keywords)])
+
+    def _quoted(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Name) and isinstance(self.environment.get(node.id), str):
+            node = ast.Constant(self.environment[node.id])
+        if not isinstance(node, ast.Constant):
+            raise FormulaError('Q() takes the name of a column in quotes, as in Q("a b").')
+        name = str(node.value)
+        return self._column(name) if self.table.has(name) else self.visit_Name(ast.Name(name))
+
+    def _function(self, name: str) -> Any:
+        own = self.environment.get(name)
+        if name in _PROVIDED:
+            # Only a function written for the purpose replaces ours: not math.log, nor a number.
+            library = getattr(own, "__module__", None) or ""
+            replaces = inspect.isfunction(own) and not library.startswith(("patsy", "numpy"))
+            return own if replaces else _PROVIDED[name]
+        if name in (*WHOLE_TERM_FUNCTIONS, "C"):
+            raise FormulaError(f"{name}() cannot be used inside another expression.")
+        function = own if callable(own) else getattr(builtins, name, None)
+        if not callable(function):
+            if hasattr(np, name) and name not in R_NAMES:
+                raise FormulaError(f"Unknown function {name!r}. Did you mean np.{name}?")
+            raise self._unknown("function", name, (*WHOLE_TERM_FUNCTIONS, *"CIQ", *_PROVIDED))
+        return function
+
+    def _unknown(self, what: str, name: str, choices: tuple[str, ...]) -> FormulaError:
+        if name in R_NAMES and (what == "function") == name.islower():
+            return FormulaError(f"{name} is R's spelling. Here, write {R_NAMES[name]}.")
+        if what == "column" and len(choices) == 1:
+            for separator in ",;\t|":
+                if name in choices[0].split(separator):
+                    return FormulaError(
+                        f"The data have the one column {choices[0]!r}, so the file was not split "
+                        f"into its columns. Read it with sep={separator!r}."
+                    )
+        return FormulaError(unknown(what, name, choices))
+
+    def _is_per_row(self, value: Any) -> bool:
+        is_array = isinstance(value, np.ndarray | pd.Series | pd.Categorical | list)
+        return is_array and getattr(value, "ndim", 1) > 0 and len(value) == len(self.table)
+
+    def _column(self, name: str) -> ast.expr:
+        return ast.Name(self.aliases.setdefault(name, f"_c{len(self.aliases)}"))
+
+    def _constant(self, value: Any) -> ast.expr:
+        name = f"_k{len(self.constants)}"
+        self.constants[name] = value
+        return ast.Name(name)
 
 
 @dataclass(frozen=True)
@@ -51,38 +198,6 @@ def freeze(expression: Expression, training: Training, *, is_factor: bool) -> Ex
         tree = ast.parse(expression.code, mode="eval").body
         freezer = _Freezer(expression, training, local_names(tree), is_factor)
         return freezer.expression(freezer.visit(tree))
-
-
-def check_row_wise(expression: Expression, rows: Subset, result: Column) -> None:
-    """Refuse an expression that gives some rows other values when they are taken on their own."""
-    if expression.is_bare or expression.is_plain:
-        return
-    columns = [result, *(rows[name] for name in expression.columns)]
-    vectors = [column.values for column in columns if column.values.ndim == 1]
-    extremes = {int(pick(values)) for values in vectors for pick in (np.argmin, np.argmax)}
-    probes = [spread_rows(len(rows), 100)[::-2], *(np.array([row]) for row in extremes)]
-    for probe in probes:
-        subset = rows.take(probe)
-        try:
-            agrees = _same(expression.evaluate(subset), result.take(probe, subset.rows))
-        except GamError:
-            agrees = False
-        if not agrees:
-            raise FormulaError(
-                f"{expression.text} gives a row a value that depends on the other rows, so it "
-                "cannot be repeated on new data. Compute it first and add it as a column."
-            )
-
-
-def _same(left: Column, right: Column) -> bool:
-    if left.has_levels or right.has_levels:
-        one, other = left.as_levels(), right.as_levels()
-        return [(*one.levels, None)[code] for code in one.values] == [
-            (*other.levels, None)[code] for code in other.values
-        ]
-    a, b = left.floats().ravel(), right.floats().ravel()
-    noise = 1e-12 * np.abs(b[np.isfinite(b)]).max(initial=0)
-    return a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=noise, equal_nan=True)
 
 
 class _Freezer(ast.NodeTransformer):
