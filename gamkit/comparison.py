@@ -53,10 +53,12 @@ def anova(*fits: GAMResults) -> pd.DataFrame:
             "fit, see its summary() or smooth_table()."
         )
     fits = _with_the_same_noise(fits)
-    if any(fit._model.family.name == "quantile" for fit in fits):
-        raise GamError(
-            "Quantile fits have no likelihoods to compare. Use term_tests() of the larger."
-        )
+    for family in (fit._model.family for fit in fits):
+        if family.is_quasi and not family.has_deviance:
+            raise GamError(
+                f"{family.name.capitalize()} fits have no likelihoods to compare. Use term_tests() "
+                "of the larger."
+            )
     for position, fit in enumerate(fits[1:], start=2):
         for difference in _differences(fits[0], fit):
             raise GamError(f"Fits 1 and {position} cannot be compared: {difference}.")

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import cast
 
-from gamkit.distributional.classes import results_of
-from gamkit.quantiles.results import QuantileResults
-from gamkit.quantiles.several import QuantileSet
+from gamkit.model import fitter_for
 from gamkit.results import GAMResults
-from gamkit.survival.results import CoxResults
 
 
 def load(path: str | os.PathLike[str]) -> GAMResults:
@@ -26,9 +22,4 @@ def load(path: str | os.PathLike[str]) -> GAMResults:
     from gamkit.io import read_archive
 
     parts = read_archive(path)
-    if parts[0][1].survival:
-        return CoxResults(*parts[0])
-    if parts[0][0].family.name == "quantile":
-        each = [QuantileResults(*part) for part in parts]
-        return cast("GAMResults", QuantileSet(each)) if len(each) > 1 else each[0]
-    return results_of([GAMResults(*part) for part in parts])
+    return fitter_for(parts[0][0].family).loaded(parts)

@@ -10,7 +10,7 @@ from statsmodels.genmod import families
 import gamkit
 from gamkit import GamError, gam
 from gamkit.families import LINKS
-from gamkit.families.exponential import _KINDS
+from gamkit.families.kinds import KINDS
 from gamkit.smoothers.local.loess import Loess
 from gamkit.smoothers.registry import BUILT_IN, VARIANTS
 from tests.archive.models import TERM_TYPES, make_data
@@ -73,7 +73,7 @@ def test_shrunken_and_aliased_terms_come_back(tmp_path):
     round_trip(fit, DATA, tmp_path)
 
 
-@pytest.mark.parametrize("family", [*_KINDS, families.Tweedie(families.links.Power(0.5), 1.3)])
+@pytest.mark.parametrize("family", [*KINDS, families.Tweedie(families.links.Power(0.5), 1.3)])
 def test_each_family_comes_back(family, tmp_path):
     responses = {"binomial": "event", "quasibinomial": "event", "negative_binomial": "count"}
     fit = gam(f"{responses.get(family, 'size')} ~ s(x, 3) + g", DATA, family)

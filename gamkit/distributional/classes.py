@@ -1,4 +1,4 @@
-"""Results whose predictors are peers, one for each class but the reference."""
+"""Results with a linear predictor for each class but the reference."""
 
 from __future__ import annotations
 
@@ -11,18 +11,14 @@ import pandas as pd
 
 from gamkit.distributional.results import DistributionResults, stacked
 from gamkit.errors import GamError
-from gamkit.families import Conditional
 from gamkit.inference.questions import Terms
 from gamkit.results import GAMResults
 
 
 def results_of(parts: Sequence[GAMResults]) -> GAMResults:
     """The whole fit, from the results of its linear predictors."""
-    family = parts[0]._model.family
-    if not isinstance(family, Conditional):
-        return parts[0]
-    are_peers = family.distribution.parameters[0].formula == ""
-    return (MultinomialResults if are_peers else DistributionResults)(parts)
+    is_by_class = parts[0]._model.family.has_predictor_per_class
+    return (MultinomialResults if is_by_class else DistributionResults)(parts)
 
 
 def _side_by_side(name: str) -> Any:
@@ -48,8 +44,6 @@ def _in_turn(method: Callable[..., Any], *, is_labelled: bool) -> Any:
 
 class MultinomialResults(DistributionResults):
     """Coefficients and effects are log odds against the reference, for each other class."""
-
-    _are_peers = True
 
     params = _side_by_side("params")
     bse = _side_by_side("bse")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,12 +11,12 @@ import numpy as np
 
 from gamkit.distributional.classes import results_of
 from gamkit.distributional.workspace import with_etas, workspaces
-from gamkit.errors import FormulaError, GamError, MissingDataWarning, blaming, muting
+from gamkit.errors import FormulaError, MissingDataWarning, blaming, muting
 from gamkit.families import Conditional
+from gamkit.fitter import Fitter, term_spec
 from gamkit.fitting.design_effects import Predictor, fit_all_with_design_effects
 from gamkit.fitting.fit import Fit, fit_together, partitioned, stages
-from gamkit.fitting.solution import Controls
-from gamkit.formula import Design, ModelSpec, SmoothTerm, learn
+from gamkit.formula import Design, ModelSpec, learn
 from gamkit.formula.clusters import CovType, with_clusters
 from gamkit.formula.parsing import parse
 from gamkit.grid.partitions import Partitions
@@ -24,13 +24,13 @@ from gamkit.grid.threads import threads
 from gamkit.inference.fitted import FittedModel, Precomputed
 from gamkit.inference.outcome import describe, issue_warnings
 from gamkit.inference.workspace import Workspace
+from gamkit.interactions import interaction_terms
 from gamkit.partitioned import PartitionedResults, Source
 from gamkit.results import GAMResults
-from gamkit.terms.base import TermSpec
 from gamkit.terms.rows import Rows
 
 
-def all_formulas(formula: str, family: Conditional, given: Mapping[str, Any]) -> list[str]:
+def _all_formulas(formula: str, family: Conditional, given: Mapping[str, Any]) -> list[str]:
     """The model's formula, and then each further one with the same response."""
     formulas, response = [formula], " + ".join(each.label for each in parse(formula).response)
     for name, default in family.formulas.items():
@@ -46,41 +46,41 @@ def all_formulas(formula: str, family: Conditional, given: Mapping[str, Any]) ->
     return formulas
 
 
-@dataclass(frozen=True)
-class DistributionFitter:
+class DistributionFitter(Fitter):
     family: Conditional
-    formulas: Sequence[str]
-    reading: Mapping[str, Any]
-    """The options of `learn`."""
-    controls: Controls
-    n_jobs: int | None
-    term_spec: Callable[[SmoothTerm], TermSpec]
-    cov_type: str
-    groups: Any
 
-    def in_memory(self, data: Any) -> GAMResults:
+    def in_memory(self, formula: str, data: Any, n_pairs: int) -> GAMResults:
+        results = self._of_formulas(formula, data)
+        if pairs := interaction_terms(results, n_pairs):
+            with muting([MissingDataWarning]):
+                return self._of_formulas(" + ".join([formula, *pairs]), data)
+        return results
+
+    @staticmethod
+    def loaded(parts: Sequence[tuple[FittedModel, Precomputed]]) -> GAMResults:
+        return results_of([GAMResults(*part) for part in parts])
+
+    def _of_formulas(self, formula: str, data: Any) -> GAMResults:
         with threads(self.n_jobs):
-            specs, designs = zip(*self._learnt(learn, data), strict=True)
+            specs, designs = zip(*self._learnt(learn, formula, data), strict=True)
             first, cov_type = with_clusters(designs[0], data, self.cov_type, self.groups)
             designs = (first, *designs[1:])
-            terms = [self.term_spec(term) for spec in specs for term in spec.smooth_terms]
+            terms = [term_spec(term) for spec in specs for term in spec.smooth_terms]
             pieces = [partitioned(each.rows, terms) for each in designs]
-            works = self._run(specs, pieces, cov_type, len(first.rows), first.n_missing)
+            works = self._run_all(specs, pieces, cov_type, len(first.rows), first.n_missing)
             designs = _with_etas([work.model for work in works], designs)
         parts = zip(works, designs, strict=True)
         return results_of([GAMResults(work.model, work, own, self.n_jobs) for work, own in parts])
 
-    def on_dask(self, data: Any, on_pass: Callable[[], None]) -> GAMResults:
-        if self.n_jobs not in (None, -1):
-            raise GamError("n_jobs does not apply to a Dask frame: its scheduler sets the threads.")
-        first, *others = self._learnt(Source.learn, data)
+    def on_dask(self, formula: str, data: Any, on_pass: Callable[[], None]) -> GAMResults:
+        first, *others = self._learnt(Source.learn, formula, data)
         source = replace(first, others=tuple(each.spec for each in others))
         source = source.with_clusters(self.groups)
         cov_type = source.clusters.cov_type if source.clusters else CovType(self.cov_type)
         designs, specs = source.designs(on_pass), [source.spec, *source.others]
         counts = designs.total(lambda design: (len(design.rows), design.n_missing))
         pieces = [designs.map(partial(_rows_of, k)) for k in range(len(specs))]
-        works = self._run(specs, pieces, cov_type, *counts)
+        works = self._run_all(specs, pieces, cov_type, *counts)
         models = [work.model for work in works]
         readers = (partial(_read, models, specs, k) for k in range(len(works)))
         return results_of(
@@ -90,16 +90,16 @@ class DistributionFitter:
             ]
         )
 
-    def _learnt(self, learner: Callable[..., Any], data: Any) -> list[Any]:
+    def _learnt(self, learner: Callable[..., Any], formula: str, data: Any) -> list[Any]:
         """Each formula, on the rows that all can use. Only the first tells of those left out."""
-        options, learnt = dict(self.reading), list[Any]()
-        for formula in self.formulas:
-            options["also"] = [each for each in self.formulas if each != formula]
+        formulas, learnt = _all_formulas(formula, self.family, self.family_options), list[Any]()
+        for own in formulas:
+            also = [each for each in formulas if each != own]
             with muting([MissingDataWarning] if learnt else []):
-                learnt.append(learner(formula, data, **options))
+                learnt.append(learner(own, data, **self.reading, also=also))
         return learnt
 
-    def _run(
+    def _run_all(
         self,
         specs: Sequence[ModelSpec],
         pieces: Sequence[Partitions[Rows]],
@@ -109,7 +109,7 @@ class DistributionFitter:
     ) -> list[Workspace]:
         families = list(self._with_classes(specs[0], pieces[0]).predictors.values())
         specs, pieces = _for_each(specs, len(families)), _for_each(pieces, len(families))
-        terms = [list(map(self.term_spec, spec.smooth_terms)) for spec in specs]
+        terms = [list(map(term_spec, spec.smooth_terms)) for spec in specs]
         predictors = list(map(Predictor, pieces, (spec.layout for spec in specs), terms, families))
         controls, n_clusters = self.controls, cov_type.n_clusters
         with threads(self.n_jobs):

@@ -166,7 +166,7 @@ class DistributionResults(GAMResults):
         """As in `GAMResults`. The limits for an observation follow the fitted spread."""
         require_choice("which", which, ("mean", "linear"))
         submodels = self._submodels(exclude)
-        if which == "linear" and not self._are_peers:
+        if which == "linear" and not self._family.has_predictor_per_class:
             excluded = sorted(submodels[0].excluded)
             return self._parts[0].get_prediction(data, which, extrapolate, weights, excluded)
         if lazy := self._lazy_rows(data):
@@ -180,9 +180,6 @@ class DistributionResults(GAMResults):
         return DistributionPrediction(
             designs[0].index, self._family, etas, covariance, prior, which == "linear"
         )
-
-    _are_peers = False
-    """Whether no predictor comes before the others."""
 
     def _quantiles(
         self, data: Any, q: Floats, extrapolate: str, weights: Any, exclude: Terms
@@ -212,7 +209,7 @@ class DistributionResults(GAMResults):
         submodels, family, streams = self._submodels(exclude), self._family, Streams(seed)
         if (
             which != "response"
-            and not self._are_peers
+            and not self._family.has_predictor_per_class
             and (which == "linear" or not self._has_own_mean)
         ):
             return self._parts[0].draws(data, n, which, sorted(submodels[0].excluded), seed)

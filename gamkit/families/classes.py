@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.families.distribution import Distribution, Information, Parameter, Values
+from gamkit.families.distribution import Distribution, Information, InverseLink, Parameter, Values
 from gamkit.families.likelihood import ResponseRange
 
 
@@ -95,6 +96,12 @@ class Multinomial(_Classes):
     def mean(self, *values: Any) -> Matrix:
         return np.moveaxis(np.exp(self._logs(values)), 0, -1)
 
+    def mean_sql(self, inverse: InverseLink, *values: str) -> dict[Any, str]:
+        odds = [inverse("log", each) for each in values]
+        odds.insert(self.reference, "1e0")
+        total = " + ".join(odds)
+        return {k: f"{each} / ({total})" for k, each in zip(self.classes, odds, strict=True)}
+
     def log_density(self, y: Floats, *values: Any) -> Floats:
         return self.along(0, y, *values)[0]
 
@@ -150,6 +157,11 @@ class Ordinal(_Classes):
         low, high = cuts[..., :-1], cuts[..., 1:]
         # A product keeps its digits in both tails, where a difference would not.
         return np.asarray(expit(high - eta) * expit(eta - low) * np.abs(np.expm1(low - high)))
+
+    def mean_sql(self, inverse: InverseLink, *values: str) -> dict[Any, str]:
+        below = [inverse("logit", f"({cut} - {values[0]})") for cut in ("0e0", *values[1:])]
+        steps = itertools.pairwise(["0e0", *below, "1e0"])
+        return {k: f"{high} - {low}" for k, (low, high) in zip(self.classes, steps, strict=True)}
 
     def _tails(self, y: Floats, values: Values) -> tuple[Floats, Floats, Floats]:
         """P(Y < y), P(Y > y) and the log density."""

@@ -134,6 +134,14 @@ class Conditional(Likelihood):
         return {parameters[k].name: replace(self, index=k) for k in self.modelled}
 
     @property
+    def has_predictor_per_class(self) -> bool:
+        return bool(self.distribution.parameters[0].formula == "")
+
+    @property
+    def predicts_mean(self) -> bool:
+        return not self.distribution.classes
+
+    @property
     def formulas(self) -> dict[str, str | None]:
         others = (self.distribution.parameters[k] for k in self.modelled[1:])
         return {each.name: each.formula for each in others if each.formula != ""}

@@ -13,7 +13,7 @@ from scipy.special import gammaln, xlogy
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Mask, Matrix
-from gamkit.families.distribution import Distribution, Information, Parameter, Values
+from gamkit.families.distribution import Distribution, Information, InverseLink, Parameter, Values
 from gamkit.families.likelihood import ResponseRange
 from gamkit.families.special import digamma_rise, log_rise
 
@@ -197,6 +197,9 @@ class _ZeroInflated(_Counts):
 
     def mean(self, *values: Any) -> Floats:
         return np.asarray((1 - values[-1]) * values[0])
+
+    def mean_sql(self, inverse: InverseLink, *values: str) -> str:
+        return f"(1e0 - {values[-1]}) * {values[0]}"
 
     def variance(self, *values: Any) -> Floats:
         *own, zero = values

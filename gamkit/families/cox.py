@@ -59,6 +59,14 @@ class Cox(Likelihood):
     # Fitting
 
     @property
+    def is_survival(self) -> bool:
+        return True
+
+    @property
+    def predicts_mean(self) -> bool:
+        return False
+
+    @property
     def has_boundary(self) -> bool:
         return True
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -17,6 +17,8 @@ Values: TypeAlias = Sequence[Any]
 """For each parameter, a number or an array that broadcasts against the rows."""
 Information: TypeAlias = dict[tuple[int, int], Any]
 """By the positions j ≤ k of two parameters. A pair that is left out has none."""
+InverseLink: TypeAlias = Callable[[str, str], str]
+"""From a link's name and an SQL expression to its inverse link in SQL."""
 
 
 class Parameter(NamedTuple):
@@ -133,6 +135,10 @@ class Distribution(ABC):
         """The log density, with the score and the information for one parameter."""
         log_density, scores, information = self.expansion(y, *values)
         return log_density, scores[index], information[index, index]
+
+    def mean_sql(self, inverse: InverseLink, *values: str) -> str | dict[Any, str] | None:
+        """A replaced `mean` in SQL, from the parameters in SQL. Classes have an entry each."""
+        return None
 
     def learnt(self, classes: Sequence[Any], weights: Floats, is_penalised: bool) -> Self:
         """For a response with these `classes`, of these total `weights`."""

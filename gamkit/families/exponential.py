@@ -6,15 +6,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
-from gamkit.arrays import Floats, Mask, Matrix
-from gamkit.errors import DataError, GamError, unknown
+from gamkit.arrays import Floats, Matrix
+from gamkit.errors import DataError, GamError
 from gamkit.families import responses
+from gamkit.families.kinds import KINDS, RANGES, SYNONYMS, is_positive, name_of_kind
 from gamkit.families.likelihood import (
     Allowance,
     Likelihood,
@@ -30,47 +31,6 @@ from gamkit.families.tweedie import improved_power
 from gamkit.grid.partitions import Partitions
 
 _ROWS_IN_CACHE = 2**15
-
-
-def _is_proportion(y: Floats) -> Mask:
-    return (y >= 0) & (y <= 1)
-
-
-def _is_not_negative(y: Floats) -> Mask:
-    return y >= 0
-
-
-def _is_positive(y: Floats) -> Mask:
-    return y > 0
-
-
-_RANGES: dict[Callable[[Floats], Mask], str] = {
-    _is_proportion: "must lie between 0 and 1",
-    _is_not_negative: "cannot be negative",
-    _is_positive: "must be above zero",
-}
-
-
-class _Kind(NamedTuple):
-    distribution: Any
-    link: str
-    valid: Callable[[Floats], Mask] | None
-    known_scale: bool = False
-
-
-_KINDS = {
-    "gaussian": _Kind(families.Gaussian, "identity", None),
-    "binomial": _Kind(families.Binomial, "logit", _is_proportion, known_scale=True),
-    "poisson": _Kind(families.Poisson, "log", _is_not_negative, known_scale=True),
-    "gamma": _Kind(families.Gamma, "log", _is_positive),
-    "inverse_gaussian": _Kind(families.InverseGaussian, "log", _is_positive),
-    "negative_binomial": _Kind(families.NegativeBinomial, "log", _is_not_negative, True),
-    "tweedie": _Kind(families.Tweedie, "log", _is_not_negative),
-    "quasibinomial": _Kind(families.Binomial, "logit", _is_proportion),
-    "quasipoisson": _Kind(families.Poisson, "log", _is_not_negative),
-}
-NAMES = tuple(_KINDS)
-SYNONYMS = {"normal": "gaussian", "nb": "negative_binomial"}
 
 
 @dataclass(frozen=True)
@@ -94,11 +54,11 @@ class Family(Likelihood):
         """The statsmodels family."""
         given = {"alpha": self.alpha, "var_power": self.var_power}
         options = {name: value for name, value in given.items() if value is not None}
-        return _KINDS[self.name].distribution(self.link, check_link=False, **options)
+        return KINDS[self.name].distribution(self.link, check_link=False, **options)
 
     @property
     def known_scale(self) -> bool:
-        return _KINDS[self.name].known_scale
+        return KINDS[self.name].known_scale
 
     @property
     def is_binomial(self) -> bool:
@@ -115,17 +75,16 @@ class Family(Likelihood):
 
     @property
     def has_boundary(self) -> bool:
-        """Whether a response can be a value, such as 0, that the mean can only approach."""
-        return _KINDS[self.name].valid in (_is_proportion, _is_not_negative)
+        return KINDS[self.name].has_boundary
 
     @property
     def response_range(self) -> ResponseRange | None:
-        valid = _KINDS[self.name].valid
+        valid = KINDS[self.name].valid
         if self.var_power is not None and self.var_power >= 2:
-            valid = _is_positive
+            valid = is_positive
         needs_trials = self.is_binomial and self.known_scale
         return valid and ResponseRange(
-            valid, f"a {self.name} response {_RANGES[valid]}", needs_trials
+            valid, f"a {self.name} response {RANGES[valid]}", needs_trials
         )
 
     @property
@@ -198,11 +157,16 @@ class Family(Likelihood):
             return np.asarray(mean - mean * mean)
         return np.asarray(self.distribution.variance(mean))
 
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        """The mean lies strictly between these."""
+        return 0 if KINDS[self.name].valid else -math.inf, 1 if self.is_binomial else math.inf
+
     def allows(self, mean: Floats) -> bool:
         """Whether every mean is one that the family can have."""
         low, high = mean.min(initial=0.5), mean.max(initial=0.5)
-        least = -math.inf if self.name == "gaussian" else 0
-        return bool(least < low and high < (1 if self.is_binomial else math.inf))
+        least, most = self.mean_range
+        return bool(least < low and high < most)
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -214,8 +178,8 @@ class Family(Likelihood):
                 logs = np.log(np.abs(1 - y - mean))
                 return -2 * float(logs.sum() if prior is None else prior @ logs)
             weights = 1.0 if prior is None else prior
-            if self.name == "gamma":  # statsmodels clips a tiny y/mean, which flattens its slope.
-                return float(2 * np.sum(weights * (y / mean - 1 - np.log(y / mean))))
+            if deviances := KINDS[self.name].deviances:
+                return float(np.sum(weights * deviances(y, mean)))
             if self.alpha is None:
                 return float(self.distribution.deviance(y, mean, weights))
             # The usual form's two terms grow with y and cancel, leaving too few digits to iterate.
@@ -264,7 +228,7 @@ class Family(Likelihood):
             return math.nan
         mean = self.mean(eta)
         with np.errstate(all="ignore"):
-            if self.name == "gamma":
+            if KINDS[self.name].deviances:
                 saturated = self.distribution.loglike(y, y, prior, scale=scale)
                 return float(saturated - self.deviance(y, mean, prior) / (2 * scale))
             if not self.is_binomial:
@@ -368,9 +332,9 @@ class Family(Likelihood):
 def make_family(family: Any = "gaussian", link: Any = None) -> Family:
     """The `Family` for a name or a statsmodels family, and a link's name or a statsmodels link."""
     if isinstance(family, type) and issubclass(family, families.Family):
-        family = next((n for n, kind in _KINDS.items() if kind.distribution is family), family)
+        family = next((n for n, kind in KINDS.items() if kind.distribution is family), family)
     if isinstance(family, families.Family):
-        name = _name_of(family)
+        name = name_of_kind(family)
         alpha, var_power = getattr(family, "alpha", None), getattr(family, "var_power", None)
         made = Family(
             name, make_link(family.link if link is None else link), alpha, False, var_power
@@ -378,8 +342,8 @@ def make_family(family: Any = "gaussian", link: Any = None) -> Family:
     elif isinstance(family, Family):
         made = family
     else:
-        name = spelling("family", family, _KINDS, SYNONYMS)
-        made = Family(name, make_link(_KINDS[name].link if link is None else link))
+        name = spelling("family", family, KINDS, SYNONYMS)
+        made = Family(name, make_link(KINDS[name].link if link is None else link))
         if name == "negative_binomial":
             made = replace(made, alpha=1.0, estimates_alpha=True)
         if name == "tweedie":
@@ -389,10 +353,3 @@ def make_family(family: Any = "gaussian", link: Any = None) -> Family:
     if made.var_power is not None and made.var_power < 1:
         raise GamError(f"A Tweedie's var_power must be at least 1, not {made.var_power}.")
     return made
-
-
-def _name_of(family: Any) -> str:
-    for name, kind in _KINDS.items():
-        if type(family) is kind.distribution:
-            return name
-    raise GamError(unknown("family", type(family).__name__, _KINDS))

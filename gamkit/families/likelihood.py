@@ -132,6 +132,11 @@ class Likelihood(ABC):
         return False
 
     @property
+    def is_survival(self) -> bool:
+        """Whether it is written `Surv(time, event)`."""
+        return False
+
+    @property
     def response_range(self) -> ResponseRange | None:
         return None
 
@@ -162,6 +167,10 @@ class Likelihood(ABC):
     def is_sum_over_rows(self) -> bool:
         """If not, as in a partial likelihood, all the rows are kept in one piece."""
         return True
+
+    @property
+    def needs_rows_in_memory(self) -> bool:
+        return not self.is_sum_over_rows
 
     @property
     def n_extra(self) -> int:
@@ -217,6 +226,16 @@ class Likelihood(ABC):
         """By name, the likelihood as a function of each linear predictor."""
         return {"mean": self}
 
+    @property
+    def has_predictor_per_class(self) -> bool:
+        """If so, they all have the model's formula, and none comes before the others."""
+        return False
+
+    @property
+    def may_be_one_of_several(self) -> bool:
+        """Whether one call can give several separate fits, as it does of quantiles."""
+        return False
+
     def no_valid_fit(self) -> DataError:
         """What to raise if no valid η can be found."""
         return DataError(
@@ -225,6 +244,11 @@ class Likelihood(ABC):
         )
 
     # The mean
+
+    @property
+    def predicts_mean(self) -> bool:
+        """Whether a prediction is the response's expected value."""
+        return True
 
     @property
     def link_name(self) -> str:

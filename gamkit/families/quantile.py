@@ -83,6 +83,19 @@ class Quantile(Likelihood):
     # Fitting
 
     @property
+    def needs_rows_in_memory(self) -> bool:
+        """The pilot sorts its residuals."""
+        return True
+
+    @property
+    def may_be_one_of_several(self) -> bool:
+        return True
+
+    @property
+    def predicts_mean(self) -> bool:
+        return False
+
+    @property
     def n_extra(self) -> int:
         return 1
 

@@ -10,6 +10,7 @@ from gamkit.errors import GamError
 from gamkit.families import exponential
 from gamkit.families.conditional import Conditional
 from gamkit.families.distribution import Distribution
+from gamkit.families.kinds import KINDS, SYNONYMS
 from gamkit.families.likelihood import Likelihood
 from gamkit.families.links import spelling
 
@@ -35,9 +36,9 @@ def make_likelihood(family: Any = "gaussian", link: Any = None, **options: Any) 
     """From `gam()`'s `family` and `link`, and any of its `options` that only some families take."""
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(family, str):
-        known = dict.fromkeys([*exponential.NAMES, *_BUILT_IN, *_registered])
-        name = spelling("family", family, known, exponential.SYNONYMS)
-        family = name if name in exponential.NAMES else family_class(name)
+        known = dict.fromkeys([*KINDS, *_BUILT_IN, *_registered])
+        name = spelling("family", family, known, SYNONYMS)
+        family = name if name in KINDS else family_class(name)
     if isinstance(family, type) and issubclass(family, Likelihood):
         return family.make(link, **given)
     if isinstance(family, type) and issubclass(family, Distribution):
@@ -63,7 +64,7 @@ def register_family(family: type[Distribution]) -> type[Distribution]:
     """
     if not (isinstance(family, type) and issubclass(family, Distribution)):
         raise GamError(f"register_family takes a subclass of gamkit.Distribution, not {family!r}.")
-    if family.name in (*exponential.NAMES, *_BUILT_IN):
+    if family.name in (*KINDS, *_BUILT_IN):
         raise GamError(f"{family.name!r} is the name of one of gamkit's families. Choose another.")
     _registered[family.name] = family
     return family

@@ -10,6 +10,7 @@ import numpy as np
 
 from gamkit.arrays import Floats, Indices, Mask
 from gamkit.errors import DataError, FormulaError, LimitError
+from gamkit.families import Likelihood
 from gamkit.families.risk_sets import FollowUp, is_later
 from gamkit.formula.columns import Column, listing
 from gamkit.formula.expressions import Expression
@@ -244,11 +245,11 @@ def read_strata(strata: Variable | None, data: Any) -> Indices:
     return codes
 
 
-def check_survival(formula: str, family: str) -> None:
-    """`Surv()` and the Cox family go together."""
-    if bool(parse(formula).times) != (family == "cox"):
+def check_survival(formula: str, family: Likelihood) -> None:
+    """`Surv()` and a family of survival times go together."""
+    if bool(parse(formula).times) != family.is_survival:
         raise FormulaError(
-            "The cox family needs a response such as Surv(time, event)."
-            if family == "cox"
-            else f"A Surv() response needs family='cox', not {family!r}."
+            f"The {family.name} family needs a response such as Surv(time, event)."
+            if family.is_survival
+            else f"A Surv() response needs family='cox', not {family.name!r}."
         )

@@ -36,7 +36,7 @@ def interaction_terms(fit: GAMResults, most: int) -> list[str]:
         return []
     from gamkit.interactions.candidates import chosen_pairs
 
-    parts = list(fit.predictors.values()) if fit._model.family.name == "multinomial" else [fit]
+    parts = list(fit.predictors.values()) if fit._model.family.has_predictor_per_class else [fit]
     with threads(fit._n_jobs):
         found = [chosen_pairs(part._model, part._design(None), most) for part in parts]
     ranked = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*found))))

@@ -39,7 +39,7 @@ def check_whole(model: FittedModel, settled: Precomputed) -> None:
 
 def _check_baseline(model: FittedModel, settled: Precomputed) -> None:
     problem, strata = "the baseline hazard does not match", model.spec.strata
-    require((settled.survival is not None) == (model.family.name == "cox"), problem)
+    require((settled.survival is not None) == model.family.is_survival, problem)
     if settled.survival:
         baseline, n_normals = settled.survival.baseline, settled.analysis.posterior.params.shape[1]
         require(len(baseline.sizes) == (len(strata.levels or ()) if strata else 1), problem)
@@ -50,8 +50,8 @@ def check_predictors(parts: Sequence[tuple[FittedModel, Precomputed]]) -> None:
     """Require a part for each of the family's predictors, with errors on the same normals."""
     family, constants = parts[0][0].family, parts[0][1].analysis.constants
     if not isinstance(family, Conditional):
-        are_quantiles = all(model.family.name == "quantile" for model, _ in parts)
-        return require(len(parts) == 1 or are_quantiles, "it has predictors to spare")
+        are_separate = all(model.family.may_be_one_of_several for model, _ in parts)
+        return require(len(parts) == 1 or are_separate, "it has predictors to spare")
     found = [model.family for model, _ in parts]
     require(_states(found) == _states(family.predictors.values()), "its predictors do not match")
     sizes = (settled.analysis.posterior.params.shape[1] for _, settled in parts)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +10,7 @@ from statsmodels.genmod.families import links
 
 from gamkit.errors import blaming
 from gamkit.families import Conditional
-from gamkit.families.classes import Multinomial, Ordinal
-from gamkit.families.links import eta_limits, name_of
+from gamkit.families.links import eta_limits, make_link, name_of
 from gamkit.inference.fitted import FittedModel
 from gamkit.inference.population import expressions
 from gamkit.sql.dialect import Dialect, cannot, case, number, total
@@ -37,7 +35,7 @@ def model_sql(models: Sequence[FittedModel], name: str, *, is_mean: bool, hold: 
     """See `GAMResults.to_sql`. There is one of the `models` for each linear predictor."""
     dialect, family = Dialect.named(name), models[0].family
     has_own_mean = isinstance(family, Conditional) and family.distribution.has_own_mean
-    if not (is_mean and has_own_mean) and family.name != "multinomial":
+    if not (is_mean and has_own_mean) and not family.has_predictor_per_class:
         models = models[:1]
     _check_names([name for model in models for name in model.spec.variables], dialect)
     etas = [_linear(model, dialect, hold) for model in models]
@@ -47,7 +45,7 @@ def model_sql(models: Sequence[FittedModel], name: str, *, is_mean: bool, hold: 
         found = _distribution_mean(dialect, family, etas)
     elif is_mean:
         found = _inverse(dialect, family.link, etas[0])
-    elif isinstance(family, Conditional) and family.name == "multinomial":
+    elif family.has_predictor_per_class:
         found = dict(zip(family.predictors, etas, strict=True))
     if isinstance(found, str):
         return case(faults, found)
@@ -72,19 +70,11 @@ def _distribution_mean(
 ) -> str | dict[Any, str]:
     own, inverses = family.distribution, family.linked.links
     etas = [each if isinstance(each, str) else number(each) for each in family.all_etas(predictors)]
-    if isinstance(own, Multinomial):
-        odds = [_inverse(dialect, links.Log(), eta) for eta in etas]
-        odds.insert(own.reference, number(1))
-        return {k: f"{each} / {total(odds)}" for k, each in zip(own.classes, odds, strict=True)}
-    if isinstance(own, Ordinal):
-        cuts = [number(0), *etas[1:]]
-        below = [_inverse(dialect, links.Logit(), f"({cut} - {etas[0]})") for cut in cuts]
-        steps = itertools.pairwise([number(0), *below, number(1)])
-        return {k: f"{high} - {low}" for k, (low, high) in zip(own.classes, steps, strict=True)}
-    if own.name.startswith("zero_inflated") and type(own).__module__.startswith("gamkit."):
-        mean, zero = (_inverse(dialect, inverses[k], etas[k]) for k in (0, -1))
-        return f"(1e0 - {zero}) * {mean}"
-    raise cannot(f"The mean of the {own.name} family", "write each of fit.predictors instead.")
+    values = [_inverse(dialect, link, eta) for link, eta in zip(inverses, etas, strict=True)]
+    found = own.mean_sql(lambda link, eta: _inverse(dialect, make_link(link), eta), *values)
+    if found is None:
+        raise cannot(f"The mean of the {own.name} family", "write each of fit.predictors instead.")
+    return found
 
 
 def _inverse(dialect: Dialect, link: Any, eta: str) -> str:

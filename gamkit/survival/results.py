@@ -17,19 +17,16 @@ from gamkit.errors import DataError, GamError, LimitError
 from gamkit.families.cox import Cox
 from gamkit.families.partial_likelihood import PartialLikelihood
 from gamkit.families.risk_sets import FollowUp
-from gamkit.formula import Design
 from gamkit.formula.response import read_strata
 from gamkit.grid.threads import threads
 from gamkit.inference.averages import read_settings
 from gamkit.inference.fitted import Precomputed, SurvivalSummary
 from gamkit.inference.loadings import Loadings
 from gamkit.inference.questions import Terms
-from gamkit.inference.workspace import Workspace
 from gamkit.results import GAMResults
 from gamkit.survival.baseline import ExactBaseline, SavedBaseline
 from gamkit.survival.concordance import concordance
 from gamkit.survival.curves import Curves, Group
-from gamkit.survival.finishing import centred, check_design
 from gamkit.survival.proportional import TimeTrends
 
 if TYPE_CHECKING:
@@ -47,12 +44,6 @@ class CoxResults(GAMResults):
     """
 
     _first_shown = 1
-
-    @classmethod
-    def of(cls, work: Workspace, design: Design) -> CoxResults:
-        check_design(work.model, design.rows)
-        work = centred(work)
-        return cls(work.model, work, design, work.n_jobs)
 
     # Measures of fit
 

@@ -213,7 +213,7 @@ class TableMethods(Questions):
         from gamkit.tabular.experience import Experience
 
         spec, family = self._model.spec, self._model.family
-        if family.name in ("cox", "quantile", "multinomial", "ordinal"):
+        if not family.predicts_mean:
             raise GamError(f"The {family.name} family has no mean to compare with the actual one.")
         if data is None and actual is not None:
             raise GamError("actual names a column of the data, so pass the data too.")

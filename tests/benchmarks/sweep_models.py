@@ -15,6 +15,7 @@ MOST_CLASSES = 6
 FEWEST_VALUES_TO_SMOOTH = 5
 SHARE_OF_LOESS = 0.2
 SHARE_WITH_EXTRA_TERM = 0.5
+HAVE_SCALE = ("gaussian", "t", "gamma", "beta", "negative_binomial")
 TIME = re.compile(r"time|dur|stop|week|days|months|surv|follow", re.IGNORECASE)
 EVENT = re.compile(r"stat|event|cens|dead|death|died|delta|fail|relapse|arrest", re.IGNORECASE)
 
@@ -135,10 +136,9 @@ def _add_options(model, curve, is_long, random):
         model.options = model.linear_options = {"quantile": levels}
     elif is_long and model.family.startswith("zero_inflated") and random.random() < 0.5:
         model.options, model.linear_options = {"zero": f"~ s({curve})"}, {"zero": f"~ {curve}"}
-    elif is_long and model.family in ("gaussian", "t", "gamma", "beta", "negative_binomial"):
-        if random.random() < 0.35:
-            model.options = {"scale": f"~ s({curve})"}
-            model.linear_options = {"scale": f"~ {curve}"}
+    elif is_long and model.family in HAVE_SCALE and random.random() < 0.35:
+        model.options = {"scale": f"~ s({curve})"}
+        model.linear_options = {"scale": f"~ {curve}"}
 
 
 def model_for(name, frame, seed):

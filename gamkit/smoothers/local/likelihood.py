@@ -136,8 +136,8 @@ class LocalModels:
         return np.asarray(eta)
 
     def _is_valid(self, mean: Floats) -> Any:
-        least = -np.inf if self._family.name == "gaussian" else 0
-        return (mean > least) & (mean < (1 if self._family.is_binomial else np.inf))
+        least, most = self._family.mean_range
+        return (mean > least) & (mean < most)
 
     def _eta(self, which: Any, coefficients: Matrix) -> Matrix:
         return np.asarray(
