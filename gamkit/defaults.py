@@ -218,7 +218,7 @@ SERIAL_LEEWAY = 4.0
 would give way to a rougher curve. Without it, bands at ρ = 0.9 cover a sine 81% of the time."""
 
 FEWEST_ROWS_TO_SAVE = 5
-"""A file keeps an added noise term's value where it averages this many rows."""
+"""A noise term's value is exported without asking only if it averages this many rows."""
 
 LEAST_INDEPENDENT_SHARE = 0.01
 """With one row at each time, the scale is at least this share of an innovation's variance. A pure

@@ -334,9 +334,12 @@ class GAMResults(TableMethods):
     def save(self, path: str | os.PathLike[str], *, keep_noise: bool | None = None) -> None:
         """Write the model, without its training rows, to a file that `gamkit.load` opens.
 
-        A noise term's values are close to the rows' residuals. With `keep_noise=False` the file
-        holds only each series' last one, which forecasts need, and those that average five rows or
-        more. By default that is done to added noise, while the formula's own is kept whole.
+        Parameters
+        ----------
+        keep_noise : bool, optional
+            Needed if an `ar1` or `tied` term has values estimated from fewer than five rows, which
+            would give those rows away. True keeps them, so the file predicts as the fit does. False
+            leaves them out, but for each series' last value, which forecasts need.
         """
         from gamkit.io import write_archive
 

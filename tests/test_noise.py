@@ -129,7 +129,7 @@ def test_a_long_series_is_absorbed_to_the_same_fit(kriging, monkeypatch, tmp_pat
     assert not isinstance(fit._derived.analysis.posterior.smooths[1].loadings, np.ndarray)
     np.testing.assert_allclose(fit.get_prediction(new[5:7]).summary_frame(), expected[0], atol=0.01)
     np.testing.assert_allclose(fit.edf, dense.edf, rtol=0.01)
-    fit.save(tmp_path / "model.gam")
+    fit.save(tmp_path / "model.gam", keep_noise=True)
     for copy in (fit, pickle.loads(pickle.dumps(fit)), gamkit.load(tmp_path / "model.gam")):
         np.testing.assert_allclose(
             copy.get_prediction(data).summary_frame(), expected[1], atol=0.01
@@ -247,8 +247,12 @@ def test_comparisons_hold_the_noise_fixed(series, found):
 
 def test_a_file_forecasts_alike_but_does_not_hold_the_series(series, found, tmp_path):
     future, path = {"t": np.arange(299, 320)}, tmp_path / "model.gam"
-    with pytest.warns(gamkit.GamWarning, match=r"leaves out 299 values of ar1\(t\)"):
-        found.save(path)
+    for export in (lambda: found.save(path), found.to_sql):
+        with pytest.raises(gamkit.GamError, match=r"ar1\(t\), which .* has 300 value.*keep_noise"):
+            export()
+    assert not path.exists()
+    assert len(found.to_sql(keep_noise=False)) < len(found.to_sql(exclude="random")) + 1000
+    found.save(path, keep_noise=False)
     loaded = gamkit.load(path)
     pd.testing.assert_frame_equal(
         *(f.get_prediction(future).summary_frame() for f in (loaded, found))
@@ -264,12 +268,23 @@ def test_a_file_forecasts_alike_but_does_not_hold_the_series(series, found, tmp_
         np.testing.assert_allclose(copy.predict(series), found.fittedvalues)
 
 
-def test_a_written_term_is_saved_whole_unless_asked(kriging, tmp_path):
+def test_a_written_term_needs_the_same_choice(kriging, tmp_path):
     fit, path = kriging.fit, tmp_path / "model.gam"
-    fit.save(path)
+    with pytest.raises(gamkit.GamError, match="keep_noise=True"):
+        fit.save(path)
+    fit.save(path, keep_noise=True)
     np.testing.assert_allclose(gamkit.load(path).predict(NEW), fit.predict(NEW))
     fit.save(path, keep_noise=False)
     assert len(gamkit.load(path).partial_effect("ar1(t, by=g)")) == 3
+
+
+def test_noise_that_averages_enough_rows_is_saved_whole_without_asking(tmp_path):
+    rng = np.random.default_rng(9)
+    x = np.repeat(rng.uniform(size=30), 5)
+    fit = gam("y ~ tied(x)", {"x": x, "y": np.sin(999 * x) + rng.normal(0, 0.2, 150)})
+    fit.save(tmp_path / "model.gam")
+    loaded = gamkit.load(tmp_path / "model.gam")
+    np.testing.assert_allclose(loaded.predict({"x": x}), fit.fittedvalues)
 
 
 def test_a_file_holds_no_value_of_a_few_tied_rows(tmp_path):

@@ -14,7 +14,7 @@ def test_variance_components_of_a_balanced_design_are_the_anova_estimates(tmp_pa
     assert components["term"].tolist() == ["re(g)", "Residual"]
     assert components["name"].tolist() == ["sd(Intercept)", "sd(Residual)"]
     np.testing.assert_allclose(components["estimate"] ** 2, [between, within], rtol=2e-3)
-    fit.save(tmp_path / "fit.gam")
+    fit.save(tmp_path / "fit.gam", keep_noise=True)
     pd.testing.assert_frame_equal(
         gamkit.load(tmp_path / "fit.gam").variance_components(), components
     )

@@ -89,7 +89,7 @@ def check(fit, frame=NEW, **options):
         expected = fit.predict(frame, **options)
     assert expected.notna().mean(axis=None) > 0.5
     for dialect in DIALECTS:
-        sql = fit.to_sql(dialect, **options)
+        sql = fit.to_sql(dialect, keep_noise=True, **options)
         if isinstance(sql, dict):
             assert list(sql) == list(expected)
             sql = ", ".join(sql.values())

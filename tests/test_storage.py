@@ -24,7 +24,7 @@ def assert_same(one, other):
 
 
 def round_trip(fit, data, folder):
-    fit.save(folder / "model.gam")
+    fit.save(folder / "model.gam", keep_noise=True)
     loaded = gamkit.load(folder / "model.gam")
     rows = data.head(20)
     assert_same(*(each.get_prediction(rows).summary_frame() for each in (fit, loaded)))

@@ -16,6 +16,7 @@ from gamkit.inference.cross_information import joined
 from gamkit.inference.fitted import FittedModel, Goodness
 from gamkit.inference.limits import out_of_memory
 from gamkit.inference.marginal import integration
+from gamkit.inference.missingness import errors_as_contrasts
 from gamkit.inference.prediction import evaluated
 from gamkit.inference.workspace import Workspace
 from gamkit.terms.rows import Rows
@@ -100,4 +101,4 @@ class _Part(Workspace):
 
     @cached_property
     def analysis(self) -> Analysis:
-        return self.shared.analyses[self.number]
+        return errors_as_contrasts(self.model.spec, self.shared.analyses[self.number])

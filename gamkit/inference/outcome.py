@@ -20,6 +20,7 @@ from gamkit.fitting.readout import aliased_columns, design_coefficients
 from gamkit.fitting.solution import Iteration, Solution
 from gamkit.formula import ModelSpec, SmoothTerm
 from gamkit.inference.fitted import FittedModel, TermSummary
+from gamkit.inference.missingness import effects_as_contrasts
 from gamkit.inference.reported import reported_predictor
 from gamkit.terms.random import VarianceComponents
 from gamkit.terms.smooth import instability
@@ -35,7 +36,7 @@ def describe(fit: Fit, spec: ModelSpec, n_missing: int) -> FittedModel:
     return FittedModel(
         spec,
         solution.family,
-        reported_predictor(fit),
+        effects_as_contrasts(spec, reported_predictor(fit)),
         aliased_columns(solution),
         tuple(_summary(written, solution, k) for k, written in enumerate(spec.smooth_terms)),
         fit.problem.n_rows,

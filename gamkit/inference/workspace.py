@@ -20,6 +20,7 @@ from gamkit.inference.contributions import contribution_sums, summarise_contribu
 from gamkit.inference.fitted import Contributions, DataOutline, FittedModel, Goodness
 from gamkit.inference.limits import out_of_memory
 from gamkit.inference.marginal import integration
+from gamkit.inference.missingness import errors_as_contrasts
 from gamkit.inference.rugs import rug
 from gamkit.terms.functions import AdditivePredictor
 from gamkit.terms.rows import ParametricLayout, Rows
@@ -144,9 +145,10 @@ class Workspace:
         scale = max(self.goodness.scale, 1e-4 * self.fit.solution.least_scale)
         with threads(self.n_jobs):
             try:
-                return analyse(self.fit, scale, self.model.df_scale, self.model.cov_type)
+                found = analyse(self.fit, scale, self.model.df_scale, self.model.cov_type)
             except MemoryError:
                 raise out_of_memory((self.fit.pilot or self.fit).solution) from None
+        return errors_as_contrasts(self.model.spec, found)
 
     @cached_property
     def contributions(self) -> Contributions:

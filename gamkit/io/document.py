@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,11 +13,11 @@ import numpy as np
 
 from gamkit.errors import GamError
 from gamkit.formula.columns import brief
+from gamkit.inference.disclosure import for_export
 from gamkit.inference.fitted import FittedModel, Precomputed
 from gamkit.io.checks import check_predictors, check_whole
 from gamkit.io.container import Arrays, read_zip, require, write_zip
 from gamkit.io.model import Inference, Model
-from gamkit.io.noise import with_less_noise
 from gamkit.io.records import dump, load
 
 FORMAT = "gamkit"
@@ -29,6 +30,11 @@ class _Newer(GamError):
     """The file may be sound, but is in a later format."""
 
 
+def _exported(model: FittedModel, derived: Precomputed, keep_noise: bool | None) -> Part:
+    model, posterior = for_export(model, derived.analysis.posterior, keep_noise)
+    return model, replace(derived, analysis=replace(derived.analysis, posterior=posterior))
+
+
 def write_archive(
     path: str | os.PathLike[str],
     model: FittedModel,
@@ -37,7 +43,7 @@ def write_archive(
     keep_noise: bool | None = None,
 ) -> None:
     """`others` are the linear predictors after the first."""
-    parts = (with_less_noise(*part, keep_noise) for part in ((model, settled), *others))
+    parts = (_exported(*part, keep_noise) for part in ((model, settled), *others))
     (model, settled), *others = parts
     arrays = Arrays()
     document = {

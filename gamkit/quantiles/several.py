@@ -139,12 +139,12 @@ class QuantileSet:
         """Draw the share of rows below each quantile, and return the figure."""
         return draw_shares(list(self.predictors.values()), ax, figsize)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, keep_noise: bool | None = None) -> None:
         """Write all the quantiles, without the training rows, to one file."""
         from gamkit.io import write_archive
 
         first, *others = ((p._model, Precomputed.of(p._derived)) for p in self.predictors.values())
-        write_archive(path, *first, others=others)
+        write_archive(path, *first, others=others, keep_noise=keep_noise)
 
 
 def _require_memory(data: Any) -> None:

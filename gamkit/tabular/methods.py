@@ -21,6 +21,7 @@ from gamkit.formula import Design
 from gamkit.formula.tables import Subset, Table
 from gamkit.grid.threads import threads
 from gamkit.inference.contributions import with_missingness
+from gamkit.inference.disclosure import for_export
 from gamkit.inference.fitted import Contributions
 from gamkit.inference.prediction import term_contributions
 from gamkit.inference.questions import Questions, Terms
@@ -245,6 +246,7 @@ class TableMethods(Questions):
         *,
         extrapolate: str = "linear",
         exclude: Terms = None,
+        keep_noise: bool | None = None,
     ) -> Any:
         """One SQL expression over the data's columns that equals `predict`.
 
@@ -259,6 +261,8 @@ class TableMethods(Questions):
         extrapolate : {"linear", "constant"}
         exclude : str or list of str, optional
             As in `predict`.
+        keep_noise : bool, optional
+            As in `save`.
 
         Examples
         --------
@@ -273,8 +277,13 @@ class TableMethods(Questions):
 
         require_choice("which", which, ("mean", "linear"))
         require_choice("extrapolate", extrapolate, ("linear", "constant"))
-        models, hold = [each.model for each in self._submodels(exclude)], extrapolate == "constant"
-        return model_sql(models, dialect, is_mean=which == "mean", hold=hold)
+        models = [
+            for_export(each.model, each.posterior, keep_noise)[0]
+            if any(term.is_noise for term in each.spec.smooth_terms)
+            else each.model
+            for each in self._submodels(exclude)
+        ]
+        return model_sql(models, dialect, is_mean=which == "mean", hold=extrapolate == "constant")
 
     def _submodels(self, exclude: Terms) -> list[Submodel]:
         """One for each linear predictor."""

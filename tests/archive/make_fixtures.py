@@ -21,7 +21,7 @@ def main():
     expected = {}
     for name, formula in TERM_TYPES.items():
         fit = gam(formula, data)
-        fit.save(folder / f"{name}.gam")
+        fit.save(folder / f"{name}.gam", keep_noise=True)
         expected[name] = fit.get_prediction(rows).summary_frame()[["mean", "mean_se"]]
     rows.to_csv(folder / "rows.csv", index=False)
     pd.concat(expected, names=["model", "row"]).to_csv(folder / "expected.csv")

@@ -61,7 +61,7 @@ def count_found(values, stored):
 def test_the_rows_are_not_in_the_file(name, n, tmp_path):
     data = make_data(n, digits=17)
     fit = gam(FORMULAS[name], data)
-    fit.save(tmp_path / "model.gam")
+    fit.save(tmp_path / "model.gam", keep_noise=False if name in ("ar1", "tied") else None)
     stored = numbers(tmp_path / "model.gam")
     residuals = fit.resid_response.to_numpy()
     partial = [each.to_numpy() + residuals for _, each in fit.predict(which="terms").items()]

@@ -44,7 +44,25 @@ def test_it_is_the_model_with_the_median_and_a_random_indicator(data):
     expected = gam("y ~ np.log(x) * g + re(gap) + re(other)", filled)
     fit = gam("y ~ np.log(x) * g", data, missing="level")
     np.testing.assert_allclose(fit.fittedvalues, expected.fittedvalues, atol=1e-8)
-    np.testing.assert_allclose(fit.bse, expected.bse)
+    np.testing.assert_allclose(fit.bse[1:], expected.bse[1:])
+    np.testing.assert_allclose(fit.get_prediction().se_mean, expected.get_prediction().se_mean)
+
+
+@pytest.mark.parametrize(
+    ("terms", "options"), [("x", {}), ("0 + C(z > 0) + x", {}), ("x", {"scale": "~ z"})]
+)
+def test_the_intercept_is_that_of_the_rows_that_have_x(data, terms, options):
+    """The effect of missingness is so clear here that it is all but unpenalised."""
+    rows = data.assign(y=data.y - data.z, absent=data.x.isna().astype(float))
+    filled = rows.fillna({"x": data.x.quantile(0.5, interpolation="lower")})
+    fit = gam(f"y ~ {terms}", rows, missing="level", **options)
+    expected = gam(f"y ~ {terms} + absent", filled, **options)
+    names = fit.params.index
+    np.testing.assert_allclose(fit.params, expected.params[names], atol=0.005)
+    np.testing.assert_allclose(fit.bse, expected.bse[names], rtol=0.02)
+    effect = fit.partial_effect("missing(x)")
+    np.testing.assert_allclose(effect.effect, [0, expected.params["absent"]], rtol=0.01)
+    np.testing.assert_allclose(effect.se, [0, expected.bse["absent"]], rtol=0.02)
 
 
 def test_gaps_and_levels_that_training_lacked_get_the_typical_value(data):
