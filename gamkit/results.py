@@ -14,7 +14,7 @@ from gamkit.arrays import Floats
 from gamkit.errors import GamError, require_choice, require_flag, require_number
 from gamkit.formula import Design
 from gamkit.formula.partitioned import is_dask_frame
-from gamkit.grid.threads import threads
+from gamkit.grid.threads import threads, threads_for
 from gamkit.inference import prediction, tables
 from gamkit.inference.fitted import Derived, FittedModel, Precomputed
 from gamkit.inference.lazy import LazyRows
@@ -148,7 +148,7 @@ class GAMResults(TableMethods):
         if which == "terms":
             terms = prediction.term_contributions(model, design, extrapolate)
             return terms.drop(columns=list(submodel.excluded & {"Intercept"}))
-        with threads(self._n_jobs):
+        with threads_for(len(design.rows), self._n_jobs):
             eta = prediction.linear_predictor(model, design.rows, extrapolate)
         values = eta if which == "linear" else model.family.mean(eta)
         return pd.Series(design.expand(values), index=design.index, copy=False)

@@ -27,6 +27,7 @@ LIKE_A_DATE = re.compile(
 )
 DATE_AS_TEXT = ", a date as text. Use pd.to_datetime, giving its format=."
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_FLOAT = np.dtype(float)
 _EPOCH = np.datetime64(0, "s")
 _DAY = np.timedelta64(1, "D")
 _MICROSECONDS_A_DAY = 86_400e6
@@ -49,9 +50,12 @@ class RowLabels:
         return self.index[position : position + 1].tolist()[0]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Column:
-    """Values of one kind, with what a message needs to point at one of them."""
+    """Values of one kind, with what a message needs to point at one of them.
+
+    It is never changed. A frozen class would take several times as long to make.
+    """
 
     name: str
     rows: RowLabels
@@ -105,20 +109,18 @@ class Column:
 
     def floats(self) -> Floats:
         """The values as float64: NaN where missing, and times in days."""
+        if self.values.dtype == _FLOAT:
+            return self.values
         if self.has_levels:
             return self.as_numbers().floats()
         if self.kind in ("date", "duration"):
             return np.asarray((self.values - _EPOCH if self.kind == "date" else self.values) / _DAY)
         floats = self.values.astype(np.float64, copy=False)
-        return (
-            floats
-            if self.missing is None or floats is self.values
-            else _blank(floats, self.missing)
-        )
+        return floats if self.missing is None else _blank(floats, self.missing)
 
     def finite_floats(self) -> Floats:
         floats = self.floats()
-        if (self.maybe_infinite or self.has_levels) and np.isinf(floats).any():
+        if (self.maybe_infinite or self.levels) and np.isinf(floats).any():
             raise self.error(np.isinf(floats), ", but it must be finite. Correct or drop that row.")
         return floats
 
@@ -204,10 +206,9 @@ class Column:
 
 
 def number_column(name: str, rows: RowLabels, values: Floats) -> Column:
-    """Wrap float64 values. Clean ones, the usual case, cost a single sum."""
-    with np.errstate(all="ignore"):
-        if np.isfinite(values.sum()):
-            return Column(name, rows, "number", values)
+    """Wrap float64 values. Clean ones, the usual case, cost a single pass."""
+    if np.count_nonzero(np.isfinite(values)) == values.size:
+        return Column(name, rows, "number", values)
     missing = any_in_row(np.isnan(values))
     infinite = bool(np.isinf(values).any())
     return Column(name, rows, "number", values, mask_or_none(missing), maybe_infinite=infinite)

@@ -74,7 +74,7 @@ class Input:
         unused = tuple(column.levels[position] for position in absent)
         return cls(column.name, column.kind, column.levels, column.zone, unused)
 
-    @property
+    @cached_property
     def is_unitless(self) -> bool:
         return self.kind in ("number", "boolean", "text")
 
@@ -127,11 +127,11 @@ class Expression:
         """Whether a column is missing."""
         return cls(f"missing({source.column})", _IS_MISSING, {"_c0": source})
 
-    @property
+    @cached_property
     def is_missingness(self) -> bool:
         return self.code == _IS_MISSING and "_c0" in self.inputs
 
-    @property
+    @cached_property
     def is_bare(self) -> bool:
         return self.code in self.inputs
 

@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-_QUICKER_TO_COPY = 10_000
+QUICKER_TO_COPY = 10_000
 
 
 class _SharedMemory:
@@ -29,7 +29,7 @@ class _SharedMemory:
 
 def share(values: pd.Series | NDArray[Any]) -> NDArray[Any]:
     """An array on the same memory. To outlast the call, it must go through `copy_if_shared`."""
-    if len(values) <= _QUICKER_TO_COPY:
+    if len(values) <= QUICKER_TO_COPY:
         return np.array(values.values if isinstance(values, pd.Series) else values)
     # While a second Series refers to some memory, pandas 3 copies it before any write.
     return np.asarray(

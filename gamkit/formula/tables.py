@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gamkit.arrays import Floats, Indices
 from gamkit.errors import DataError, unknown
 from gamkit.formula.columns import Column, Kind, RowLabels, mask_or_none, number_column, zone_of
-from gamkit.formula.sharing import copy_if_shared, share
+from gamkit.formula.sharing import QUICKER_TO_COPY, copy_if_shared, share
 from gamkit.grid.threads import in_parallel
 
 _FEWEST_ROWS_TO_SHARE = 30_000
@@ -38,6 +38,8 @@ class Table:
         self._columns: dict[str, Column] = {}
         self._has_labels = isinstance(index, pd.Index)
         self.rows = RowLabels(index if self._has_labels else pd.RangeIndex(index))
+        self._is_mapping = isinstance(self._source, Mapping)
+        self._positions = _positions_if_short(self._source, self.names)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,13 +74,17 @@ class Table:
         in_parallel(attempt, list(found))
 
     def _values(self, name: str) -> Any:
+        if name in self._positions:
+            array = self._source._get_column_array(self._positions[name])
+            if _is_numeric_vector(array):
+                return array
         if name not in self._labels:
             raise DataError(unknown("column", name, self.names))
         values = self._source[self._labels[name]]
+        if self._is_mapping:
+            return values if is_sized(values) else [values] * len(self)
         if isinstance(values, pd.DataFrame) and isinstance(self._source, pd.DataFrame):
             raise DataError(f"The data have {values.shape[1]} columns named {name!r}.")
-        if isinstance(self._source, Mapping) and not is_sized(values):
-            return [values] * len(self)
         return values
 
     def read(self, values: Any, name: str) -> Column:
@@ -153,9 +159,21 @@ def _open(data: Any) -> tuple[Any, list[Any], Any]:
     return frame, frame.columns, len(frame)
 
 
+def _positions_if_short(data: Any, names: tuple[str, ...]) -> dict[str, int]:
+    """Where a short pandas frame's columns are, so that their arrays can be read directly.
+
+    Making a Series of each would be most of the time that it takes to predict a few rows. pandas
+    has no public way round that.
+    """
+    is_frame = isinstance(data, pd.DataFrame) and hasattr(data, "_get_column_array")
+    if not is_frame or len(data) > QUICKER_TO_COPY or len(data.columns) > len(names):
+        return {}
+    return dict(zip(names, range(len(names)), strict=True))
+
+
 def is_sized(values: object) -> bool:
-    is_scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
-    return hasattr(values, "__len__") and not is_scalar
+    has_length = hasattr(values, "__len__") and not isinstance(values, str | bytes)
+    return has_length and getattr(values, "ndim", 1) > 0
 
 
 def read_column(values: Any, name: str, rows: RowLabels | None = None) -> Column:
@@ -194,6 +212,8 @@ def as_columns(values: Any, name: str = "x") -> tuple[Floats, ...]:
 
 
 def _read(values: Any, name: str, rows: RowLabels | None) -> Column:
+    if _is_numeric_vector(values):
+        return _read_numbers(values.copy(), name, _numbered(values, rows))
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         values = pd.Series(values, copy=True)
     if isinstance(values, pd.Series):
@@ -212,13 +232,17 @@ def _read(values: Any, name: str, rows: RowLabels | None) -> Column:
     return _read_series(pd.Series(array, copy=True), name, rows)
 
 
+def _is_numeric_vector(values: Any) -> bool:
+    return type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub"
+
+
 def _as_array(values: Any) -> NDArray[Any]:
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     array = np.asarray(values)
     if array.dtype.kind in "US":  # NumPy would turn the NaN of ["a", nan] into text.
         array = np.asarray(values, dtype=object)
-    array = np.atleast_1d(array)
+    array = array.reshape(1) if array.ndim == 0 else array
     return array[:, 0] if array.shape[1:] == (1,) else array
 
 

@@ -100,18 +100,21 @@ class Variable:
     def read(self, values: Mapping[str, Column], *, unseen: bool = False) -> NDArray[Any]:
         """Its encoded values, given those of its expressions."""
         column = joint_column(self.expressions, values)
-        shape = (len(column.values),) if self.width == 1 else (len(column.values), self.width)
         encoded = self.predictor.read(column, unseen=unseen or self.usual_level is not None)
         if self.usual_level is not None and not unseen:
             encoded[encoded < 0] = self.usual_level
-        if len(encoded) and encoded.shape != shape:
+        shape = (len(encoded),) if self.width == 1 else (len(encoded), self.width)
+        if encoded.shape == shape:
+            return encoded
+        if len(encoded):
             raise DataError(f"{column.name} had {self.width} column(s) in training, but not here.")
         return encoded.reshape(shape)
 
 
 def joint_column(expressions: tuple[Expression, ...], values: Mapping[str, Column]) -> Column:
-    columns = [values[expression.text] for expression in expressions]
-    return columns[0] if len(columns) == 1 else cells(columns)
+    if len(expressions) == 1:
+        return values[expressions[0].text]
+    return cells([values[expression.text] for expression in expressions])
 
 
 @dataclass
@@ -165,8 +168,9 @@ class SmoothTerm:
         return self.arguments[0].expressions[0].is_missingness
 
     def read(self, values: Mapping[str, Column]) -> SmoothColumns:
-        encoded = (argument.read(values, unseen=True) for argument in self.arguments)
-        x = tuple(np.ascontiguousarray(each, dtype=np.float64) for each in encoded)
+        x = tuple(
+            [np.ascontiguousarray(each.read(values, unseen=True), float) for each in self.arguments]
+        )
         if self.by_variable is None:
             return SmoothColumns(x)
         by = self.by_variable.read(values)

@@ -67,10 +67,10 @@ def compiled(loop: Callable[P, R]) -> Callable[P, R]:
         return cast("Callable[..., R]", dispatcher)
 
     @functools.wraps(loop)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        return machine_code()(*args, **kwargs)
+    def call(*args: Any) -> R:
+        return machine_code()(*args)
 
-    return call
+    return cast("Callable[P, R]", call)
 
 
 def _from_cache(loop: Callable[..., Any], signature: tuple[Any, ...]) -> Any:

@@ -163,6 +163,15 @@ def tally(x: Floats, origin: Floats, per_unit: Floats, children: Indices, bins: 
 
 
 @inlined
+def _last_at_or_below(value: float, nodes: Floats) -> np.uint64:
+    low, high = 0, nodes.size - 1
+    while low < high:
+        middle = (low + high + 1) >> 1
+        low, high = (middle, high) if nodes[middle] <= value else (low, middle - 1)
+    return np.uint64(low)
+
+
+@inlined
 def _cubic(coefficients: Matrix, first: np.uint64, curve: int, t: float) -> float:
     second = first + _ONE
     third = second + _ONE
@@ -173,11 +182,27 @@ def _cubic(coefficients: Matrix, first: np.uint64, curve: int, t: float) -> floa
 
 @compiled
 def horner(x: Floats, index: Codes, breaks: Floats, coefficients: Matrix, out: OutMatrix) -> None:
-    """Evaluate piecewise cubics; row 4i + p of `coefficients` multiplies (x − breaks[i])^p."""
+    """Evaluate piecewise cubics; row 4i + p of `coefficients` multiplies (x − breaks[i])^p.
+
+    If `index` is empty, each x's piece is found by a binary search.
+    """
     for row in range(x.size):
-        t, first = x[row] - breaks[np.uint64(index[row])], np.uint64(4 * index[row])
+        piece = np.uint64(index[row]) if index.size else _last_at_or_below(x[row], breaks)
+        t, first = x[row] - breaks[piece], np.uint64(4) * piece
         if out.shape[1] == 1:  # Setting up a vectorised loop would cost more than the cubic.
             out[row, 0] = _cubic(coefficients, first, 0, t)
             continue
         for curve in range(out.shape[1]):
             out[row, curve] = _cubic(coefficients, first, curve, t)
+
+
+@compiled
+def is_within(x: Floats, low: Floats, high: Floats) -> bool:
+    """Whether the box from `low` to `high` holds every point. Their coordinates are consecutive."""
+    outside = False
+    for axis in range(low.size):
+        least, most = low[axis], high[axis]
+        for row in range(x.size // low.size):
+            value = x[np.uint64(row * low.size + axis)]
+            outside |= not (least <= value) & (value <= most)
+    return not outside

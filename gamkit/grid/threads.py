@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -54,6 +54,11 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
             yield
         finally:
             _team.reset(token)
+
+
+def threads_for(n_rows: int, n_jobs: int | None) -> AbstractContextManager[None]:
+    """`threads`, for work that is only ever cut into `chunks` of the rows. Few rows need none."""
+    return threads(n_jobs) if n_rows >= _FEWEST_ROWS_TO_SHARE else nullcontext()
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -23,7 +23,7 @@ from gamkit.families import Likelihood
 from gamkit.formula import Design, SmoothTerm
 from gamkit.grid.threads import chunks, in_parallel
 from gamkit.inference.fitted import FittedModel
-from gamkit.terms.functions import TermFunction
+from gamkit.terms.functions import AdditivePredictor, TermFunction
 from gamkit.terms.rows import Rows, SmoothColumns
 
 POLICIES = ("linear", "constant", "nan", "raise")
@@ -80,13 +80,20 @@ def blanked_rows(model: FittedModel, rows: Rows, policy: str) -> Mask | None:
 
 def evaluated(model: FittedModel, rows: Rows, *, hold: bool = False) -> Floats:
     """η, with no check on the range."""
-    parts = in_parallel(
-        lambda chunk: model.predictor(rows[chunk], hold=hold), chunks(len(rows), 2**17)
-    )
-    return np.concatenate(parts)
+    return _in_chunks(model.predictor, rows, hold)
+
+
+def _in_chunks(predictor: AdditivePredictor, rows: Rows, hold: bool) -> Floats:
+    pieces = chunks(len(rows), 2**17)
+    if len(pieces) == 1:
+        return predictor(rows, hold=hold)
+    return np.concatenate(in_parallel(lambda piece: predictor(rows[piece], hold=hold), pieces))
 
 
 def linear_predictor(model: FittedModel, rows: Rows, policy: str = "linear") -> Floats:
+    require_choice("extrapolate", policy, POLICIES)
+    if model.predictor.covers(rows):
+        return _in_chunks(model.predictor.unbounded, rows, hold=False)
     blank = blanked_rows(model, rows, policy)
     eta = evaluated(model, rows, hold=policy == "constant")
     if blank is not None:

@@ -5,13 +5,23 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gamkit.arrays import Floats
+from gamkit.arrays import Floats, Matrix
 from gamkit.errors import GamError
 from gamkit.grid import loops
 from gamkit.grid.grids import locate
+
+_FEW_POINTS = 100
+"""For no more than these, a binary search is quicker than `locate`."""
+_NO_INDEX = np.empty(0, np.uint32)
+
+
+def is_within(x: Floats, low: Floats, high: Floats) -> bool:
+    """Whether all the points `x` lie in the box from `low` to `high`."""
+    return loops.is_within(np.ascontiguousarray(x, float).ravel(), low, high)
 
 
 class NodeCurve(ABC):
@@ -46,7 +56,7 @@ class NodeCurve(ABC):
 
     def continued(self, x: Floats, low: Floats, high: Floats, derivative: int = 0) -> Floats:
         """The curve, continued as a line beyond the box from `low` to `high` (each (d,))."""
-        if not x.size or ((x.min(axis=0) >= low).all() and (x.max(axis=0) <= high).all()):
+        if is_within(x, low, high):
             return self(x, derivative)
         edge = np.clip(x, low, high)
         values = self(edge, derivative)
@@ -171,12 +181,16 @@ class Piecewise(NodeCurve):
     def cubics(self, low: float, high: float) -> Piecewise:
         return self
 
+    @cached_property
+    def _table(self) -> Matrix:
+        """The coefficients as `loops.horner` takes them."""
+        return np.ascontiguousarray(self.coefficients.reshape(4 * len(self.breaks), -1))
+
     def _evaluate(self, x: Floats, derivative: int) -> Floats:
-        coefficients = self.coefficients.reshape(len(self.breaks), 4, -1)
+        table, breaks, x = self._table, self.breaks, np.ascontiguousarray(x, float)
         for _ in range(derivative):
-            coefficients = np.roll(coefficients * np.arange(4)[:, None], -1, axis=1)
-        x = np.ascontiguousarray(x, float)
-        table = np.ascontiguousarray(coefficients.reshape(4 * len(self.breaks), -1))
+            table = np.roll(table * (np.arange(len(table)) % 4)[:, None], -1, axis=0)
+        index = locate(x, breaks, fractions=False)[0] if len(x) > _FEW_POINTS else _NO_INDEX
         values = np.empty((len(x), table.shape[1]))
-        loops.horner(x, locate(x, self.breaks, fractions=False)[0], self.breaks, table, values)
-        return values.reshape(len(x), *self.coefficients.shape[2:])
+        loops.horner(x, index, breaks, table, values)
+        return values if self.coefficients.ndim > 2 else values.ravel()

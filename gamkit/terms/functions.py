@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gamkit.arrays import Floats, Mask, Matrix
-from gamkit.smoothers.curves import NodeCurve
+from gamkit.smoothers.curves import NodeCurve, is_within
 from gamkit.smoothers.layout import stacked, wrapped
 from gamkit.smoothers.nodes import Period
 from gamkit.terms.rows import ParametricLayout, Rows, SmoothColumns
@@ -40,10 +41,16 @@ class TermFunction:
         return values if columns.multiplier is None else values * columns.multiplier
 
     def of_level(self, level: int, x: Floats, derivative: int = 0, *, hold: bool = False) -> Floats:
-        curve, low, high = self.curves[level], self.low[level], self.high[level]
+        curve, low, high = self._levels[level]
         if not self.bounded:
             return curve(x, derivative)
         return curve.continued(np.clip(x, low, high) if hold else x, low, high, derivative)
+
+    @cached_property
+    def _levels(self) -> list[tuple[NodeCurve, Floats, Floats]]:
+        """Each curve with the corners of its box."""
+        low, high = (np.ascontiguousarray(each, float) for each in (self.low, self.high))
+        return list(zip(self.curves, low, high, strict=False))
 
     @property
     def domain(self) -> tuple[Matrix, Matrix]:
@@ -56,6 +63,14 @@ class TermFunction:
         """The same term with curves that can be saved; see `NodeCurve.tabulated`."""
         boxes = zip(self.curves, *self.domain, strict=True)
         return replace(self, curves=tuple(c.tabulated(a, b, exact=exact) for c, a, b in boxes))
+
+    def covers(self, columns: SmoothColumns) -> bool:
+        """Whether every row lies in the box of every curve. This is quicker than `beyond`."""
+        x = stacked(wrapped(columns.x, self.period))
+        for _, low, high in self._levels if self.bounded else ():
+            if not is_within(x, low, high):
+                return False
+        return True
 
     def beyond(self, columns: SmoothColumns) -> Mask:
         """The rows that lie outside the training data's range."""
@@ -82,8 +97,16 @@ class AdditivePredictor:
         if rows.offset is not None:
             eta += rows.offset
         for smooth, columns in zip(self.smooths, rows.smooths, strict=True):
-            eta += smooth(columns, hold=hold)
+            eta = eta + smooth(columns, hold=hold)  # On one row, += takes three times as long.
         return eta
+
+    def covers(self, rows: Rows) -> bool:
+        return all(map(TermFunction.covers, self.smooths, rows.smooths))
+
+    @cached_property
+    def unbounded(self) -> AdditivePredictor:
+        """For rows that it `covers`: the same function, which does not check their range again."""
+        return replace(self, smooths=tuple(replace(each, bounded=False) for each in self.smooths))
 
     def parametric(self, rows: Rows, params: Floats) -> Floats:
         """X·params, where `params` may have several columns."""
