@@ -9,6 +9,7 @@ from itertools import chain, pairwise
 import numpy as np
 import pandas as pd
 
+from gamkit import defaults
 from gamkit.errors import GamError, GamWarning, warn
 from gamkit.formula import Design, ParametricTerm, SmoothTerm
 from gamkit.inference.fitted import FittedModel
@@ -19,9 +20,6 @@ from gamkit.noise.borrowed import Borrowed
 from gamkit.results import GAMResults
 
 _COLUMNS = ("df_diff", "deviance_diff", "test", "df_test", "statistic", "pvalue")
-_EXTRA_PER_CHOICE, _EXTRA_PER_CURVATURE = 1 / 3, 1 / 2
-"""The further df charged to an automatic smooth, and to each of its df beyond a line. They were
-set by simulation, so that tests hold their level."""
 
 
 def anova(*fits: GAMResults) -> pd.DataFrame:
@@ -46,6 +44,16 @@ def anova(*fits: GAMResults) -> pd.DataFrame:
         A row per fit: its `formula`, `df_resid` and `deviance`; the falls in those from the row
         above, `df_diff` and `deviance_diff`; the `test` ("chi2", "F", "LR" or "score"), its
         `df_test` and `statistic`; and the `pvalue`.
+
+    Examples
+    --------
+    >>> from gamkit import anova, datasets, gam
+    >>> cohort = datasets.load_nhefs()
+    >>> line, curve = gam("bmi ~ age", cohort), gam("bmi ~ s(age, df=4)", cohort)
+    >>> anova(line, curve)[["formula", "df_diff", "test", "statistic"]].round(1)
+                  formula  df_diff test  statistic
+    0           bmi ~ age      NaN  NaN        NaN
+    1  bmi ~ s(age, df=4)      3.0    F        1.3
     """
     if len(fits) < 2 or not all(isinstance(fit, GAMResults) for fit in fits):
         raise GamError(
@@ -242,7 +250,8 @@ def _test_df(fit: GAMResults) -> float:
         has_lines = not (term.kind == "interaction" or term.options.get("period"))
         lines = has_lines * n_curves * len(term.predictors)
         if summary.automatic and not summary.is_random:
-            df += _EXTRA_PER_CHOICE + _EXTRA_PER_CURVATURE * max(summary.edf - lines, 0)
+            df += defaults.ANOVA_DF_PER_AUTOMATIC_SMOOTH
+            df += defaults.ANOVA_DF_PER_NONLINEAR_DF * max(summary.edf - lines, 0)
     return df
 
 

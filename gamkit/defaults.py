@@ -22,7 +22,7 @@ MOST_CHOICES = 40
 """A smoothness that still moves after this many choices is taken as it stands."""
 
 AIC_COST_PER_DF = 2 * 1.4
-"""For `criterion="aic"`: 2, raised as Kim and Gu (2004) raise GCV's against gross overfits."""
+"""For `criterion="aic"`: more than AIC's own 2, which now and then overfits grossly."""
 
 MOST_DF_PER_ROW = 0.8, 0.3
 """For a smoother that follows a pilot. On few rows the pilot's scale is too unsure for more. The
@@ -274,6 +274,10 @@ WILD_RESIDUAL = 3.0
 
 MOST_LEVELS_AS_COLUMNS = 400
 """Up to this size a random term has its levels' whole covariance, and a score test."""
+
+ANOVA_DF_PER_AUTOMATIC_SMOOTH, ANOVA_DF_PER_NONLINEAR_DF = 1 / 3, 1 / 2
+"""The further df that `anova` charges to an automatic smooth, and to each of its df beyond a line.
+They were set by simulation, so that its tests hold their level."""
 
 # Raw tables
 

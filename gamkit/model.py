@@ -119,6 +119,25 @@ def gam(
     Returns
     -------
     GAMResults
+
+    References
+    ----------
+    Hastie and Tibshirani (1990). Generalized Additive Models. Chapman and Hall.
+
+    Wood (2011). Fast stable restricted maximum likelihood and marginal likelihood estimation of
+    semiparametric generalized linear models. Journal of the Royal Statistical Society B 73, 3-36.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> cohort = datasets.load_nhefs()
+    >>> fit = gam("death ~ s(age) + s(bmi) + sex", cohort, family="binomial")
+    >>> fit.params.round(2)
+    Intercept     -2.30
+    sex[T.male]    0.68
+    dtype: float64
+    >>> fit.predict({"age": [40, 60], "bmi": 25, "sex": "female"}).round(2).tolist()
+    [0.05, 0.37]
     """
     _check_options(select, exact, tol, max_iter, n_jobs)
     if not isinstance(noise, Borrowed):

@@ -31,6 +31,14 @@ class GAMResults(TableMethods):
     """A fitted generalized additive model, as `gamkit.gam` returns it.
 
     Standard errors, tests and the like are worked out when first asked for.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> cohort = datasets.load_nhefs()
+    >>> fit = gam("death ~ s(age) + sex", cohort, "binomial")
+    >>> fit.nobs, fit.converged
+    (1629, True)
     """
 
     def __init__(
@@ -139,6 +147,11 @@ class GAMResults(TableMethods):
         exclude : str or list of str, optional
             Terms to leave out, whose columns are then not needed. "random" stands for all random
             and noise terms. An offset or the "Intercept" may be named too.
+
+        Examples
+        --------
+        >>> fit.predict({"age": [40, 60], "sex": "male"}).round(2).tolist()
+        [0.11, 0.56]
         """
         require_choice("which", which, ("mean", "linear", "terms"))
         submodel = self._submodel(exclude)
@@ -167,6 +180,11 @@ class GAMResults(TableMethods):
         one number, a column of `data`, an array, or a Series, which is matched by label. They
         default to 1, or to the training rows' own. With a Dask frame they are one number or a
         Dask Series. The rest is as in `predict`.
+
+        Examples
+        --------
+        >>> fit.get_prediction({"age": 60, "sex": "male"}).conf_int().round(2)
+        array([[0.5 , 0.62]])
         """
         require_choice("which", which, ("mean", "linear"))
         if weights is not None and which == "linear" and not self._model.family.is_linear:
@@ -200,6 +218,11 @@ class GAMResults(TableMethods):
         """A statsmodels `Summary`: print it, or call `as_html()`, `as_latex()` or `as_csv()`.
 
         The coefficients' limits have level 1 − alpha.
+
+        Examples
+        --------
+        >>> "s(age)" in fit.summary().as_html()
+        True
         """
         from gamkit.report.summary import summarise
 
@@ -253,6 +276,10 @@ class GAMResults(TableMethods):
             A new figure's size in inches, and its panels across.
         sharey : bool
             Give one vertical scale to the panels that are in the same units.
+
+        Examples
+        --------
+        >>> fit.plot("age", reference=50, exponentiate=True).savefig("odds_ratio.png")
         """
         from gamkit.report import drawing, effect_plots
         from gamkit.report.panels import Request
@@ -318,6 +345,10 @@ class GAMResults(TableMethods):
         observed against fitted values (in bins, for a binary response). A discrete response gets
         randomised quantile residuals, drawn with `seed`. `ax` may hold four axes to draw on.
         A series has a fifth, of the residuals' autocorrelation, unless `ax` has no room for it.
+
+        Examples
+        --------
+        >>> figure = fit.plot_diagnostics()
         """
         from gamkit.noise.autocorrelation import autocorrelation
         from gamkit.report.diagnostics import draw_autocorrelation, draw_diagnostics
@@ -340,6 +371,10 @@ class GAMResults(TableMethods):
             Needed if an `ar1` or `tied` term has values estimated from fewer than five rows, which
             would give those rows away. True keeps them, so the file predicts as the fit does. False
             leaves them out, but for each series' last value, which forecasts need.
+
+        Examples
+        --------
+        >>> fit.save("death.gam")
         """
         from gamkit.io import write_archive
 

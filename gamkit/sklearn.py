@@ -154,6 +154,14 @@ class GAMRegressor(RegressorMixin, _AdditiveEstimator):  # type: ignore[misc]
         The right-hand side that was fitted, with any interactions that were found.
     n_iter_ : int
         The number of scoring steps.
+
+    Examples
+    --------
+    >>> from gamkit import datasets
+    >>> from gamkit.sklearn import GAMRegressor
+    >>> cohort = datasets.load_nhefs()
+    >>> GAMRegressor().fit(cohort[["age", "sex"]], cohort["bmi"]).formula_
+    's(age) + sex'
     """
 
     def __init__(
@@ -196,6 +204,16 @@ class GAMClassifier(ClassifierMixin, _AdditiveEstimator):  # type: ignore[misc]
     classes_ : ndarray
     results_, formula_, n_iter_
         As for `GAMRegressor`. Of two classes, the event is `classes_[1]`.
+
+    Examples
+    --------
+    >>> from gamkit import datasets
+    >>> from gamkit.sklearn import GAMClassifier
+    >>> cohort = datasets.load_nhefs()
+    >>> model = GAMClassifier().fit(cohort[["age", "sex"]], cohort["death"])
+    >>> model.predict_proba(cohort[["age", "sex"]].head(2)).round(2)
+    array([[0.87, 0.13],
+           [0.93, 0.07]])
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

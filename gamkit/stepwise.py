@@ -35,7 +35,15 @@ State = tuple[int, ...]
 
 
 class StepwiseResults(GAMResults):
-    """The fit that `stepwise` chose."""
+    """The fit that `stepwise` chose.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, stepwise
+    >>> fit = stepwise("death ~ s(age) + sex", datasets.load_nhefs(), "binomial", criterion="bic")
+    >>> fit.path["formula"].tolist()
+    ['death ~ s(age) + sex', 'death ~ age + sex']
+    """
 
     path: pd.DataFrame
     """A row per step, from the whole formula on: the `term` that changed, the forms that it went
@@ -97,6 +105,18 @@ def stepwise(
     -------
     StepwiseResults
         A `GAMResults` with the steps in `path`. Its tests take no account of the search.
+
+    References
+    ----------
+    Hastie (1992). Generalized additive models. Chapter 7 of Statistical Models in S, edited by
+    Chambers and Hastie. Wadsworth and Brooks/Cole.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, stepwise
+    >>> cohort = datasets.load_nhefs()
+    >>> stepwise("death ~ s(age) + s(years_of_school)", cohort, "binomial", criterion="bic").formula
+    'death ~ age + years_of_school'
     """
     if not isinstance(criterion, str) or criterion.lower() not in _CRITERIA:
         raise GamError(unknown("criterion", criterion, _CRITERIA))

@@ -18,6 +18,13 @@ def load(path: str | os.PathLike[str]) -> GAMResults:
     ------
     GamError
         If the file is damaged, is not a saved model, or is in a newer format.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam, load
+    >>> gam("death ~ s(age)", datasets.load_nhefs(), "binomial").save("death.gam")
+    >>> load("death.gam").predict({"age": [40, 60]}).round(2).tolist()
+    [0.08, 0.49]
     """
     from gamkit.io import read_archive
 

@@ -53,6 +53,12 @@ def check_smoother(
     ------
     AssertionError
         With a line for each check that fails.
+
+    Examples
+    --------
+    >>> from gamkit.smoothers import SmoothingSpline
+    >>> from gamkit.testing import check_smoother
+    >>> check_smoother(SmoothingSpline(df=4), reproduces="lines")
     """
     if isinstance(smoother, type) or not isinstance(smoother, Smoother):
         raise GamError(f"Give an instance that has a fit(x, y, weights) method, not {smoother!r}.")
@@ -111,6 +117,12 @@ def check_family(
     ------
     AssertionError
         With a line for each check that fails.
+
+    Examples
+    --------
+    >>> from gamkit.families.beta import Beta
+    >>> from gamkit.testing import check_family
+    >>> check_family(Beta())
     """
     if not isinstance(family, Distribution):
         raise GamError(f"Give an instance of a subclass of gamkit.Distribution, not {family!r}.")

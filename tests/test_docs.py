@@ -5,9 +5,8 @@ import re
 import pytest
 
 import gamkit
-from tests.manual import BLOCK, PAGES, ROOT, run
+from tests.manual import BLOCK, NUMBER, PAGES, ROOT, run
 
-NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?")
 WITH_CODE = [page for page in PAGES if "```python" in page.read_text(encoding="utf-8")]
 
 

@@ -35,6 +35,12 @@ def load_nhefs() -> pd.DataFrame:
     Robins prepared this extract for *Causal Inference: What If* (2020), and the R package
     causaldata distributes it. Here columns are renamed, codes are spelled out, and ``bmi`` is
     computed from weight and height.
+
+    Examples
+    --------
+    >>> from gamkit.datasets import load_nhefs
+    >>> load_nhefs().shape
+    (1629, 12)
     """
     with files(__name__).joinpath("nhefs.csv").open("rb") as file:
         return pd.read_csv(file, dtype={"sex": "category", "exercise": "category"})

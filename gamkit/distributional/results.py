@@ -31,6 +31,15 @@ class DistributionResults(GAMResults):
 
     Predictions, residuals and measures of fit are of the whole model. Coefficients, terms and
     effects are the first predictor's, and `predictors` has those of each.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age)", datasets.load_nhefs(), scale="~ sex")
+    >>> fit.predictors["scale"].params.round(2)
+    Intercept      1.70
+    sex[T.male]   -0.27
+    dtype: float64
     """
 
     def __init__(self, parts: Sequence[GAMResults]) -> None:

@@ -26,6 +26,11 @@ class Parameter(NamedTuple):
 
     The first has the model's formula. One named "scale" or "zero" has the formula of that name, if
     it is given. Any other is a constant.
+
+    Examples
+    --------
+    >>> from gamkit import Parameter
+    >>> parameters = (Parameter("mean", "log"), Parameter("scale", "log"))
     """
 
     name: Any
@@ -59,6 +64,7 @@ class Distribution(ABC):
     Examples
     --------
     >>> from scipy import stats
+    >>> from gamkit import Distribution, Parameter
     >>> class Exponential(Distribution):
     ...     name = "exponential"
     ...     parameters = (Parameter("mean", "log"),)

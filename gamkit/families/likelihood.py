@@ -24,7 +24,13 @@ _STREAM = 1996
 
 
 class ResponseRange(NamedTuple):
-    """The values that a response can take."""
+    """The values that a response can take.
+
+    Examples
+    --------
+    >>> from gamkit import ResponseRange
+    >>> positive = ResponseRange(lambda y: y > 0, "a duration must be positive")
+    """
 
     valid: Callable[[Floats], Mask]
     requirement: str

@@ -61,6 +61,15 @@ def register_family(family: type[Distribution]) -> type[Distribution]:
     """Let `gam(..., family=name)` find a family of your own, and `save` and `load` keep it.
 
     It may be used as a decorator. A program that loads the file must register the family too.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam, register_family
+    >>> from gamkit.families.student import StudentT
+    >>> @register_family
+    ... class Robust(StudentT):
+    ...     name = "robust"
+    >>> fit = gam("bmi ~ age", datasets.load_nhefs(), family="robust")
     """
     if not (isinstance(family, type) and issubclass(family, Distribution)):
         raise GamError(f"register_family takes a subclass of gamkit.Distribution, not {family!r}.")

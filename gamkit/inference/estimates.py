@@ -76,11 +76,28 @@ class Estimates:
         return pd.Series(tables.two_sided(values.to_numpy(), df), values.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Lower and upper limits for `params`, in columns 0 and 1."""
+        """Lower and upper limits for `params`, in columns 0 and 1.
+
+        Examples
+        --------
+        >>> fit.conf_int().round(2)
+                        0     1
+        Intercept   -2.50 -1.99
+        sex[T.male]  0.32  0.90
+        """
         margin = prediction.critical_value(alpha, self._model.df_scale) * self.bse
         return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
 
     def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of `params`.
+
+        Examples
+        --------
+        >>> fit.cov_params().round(3)
+                     Intercept  sex[T.male]
+        Intercept        0.017       -0.013
+        sex[T.male]     -0.013        0.022
+        """
         loadings = self._derived.analysis.posterior.params.copy()
         loadings[self._model.aliased] = np.nan
         names = list(self._model.spec.column_names[self._first_shown :])
@@ -158,6 +175,12 @@ class Estimates:
         """A row per smooth term: its kind, `edf`, smoothness and two tests.
 
         `pvalue` tests no effect, and `pvalue_nonlinear` no more than a line.
+
+        Examples
+        --------
+        >>> fit.smooth_table()[["kind", "automatic", "pvalue"]].round(3)
+                  kind  automatic  pvalue
+        s(age)  spline       True     0.0
         """
         return tables.smooth_table(self._model, self._derived.analysis)
 
@@ -168,11 +191,8 @@ class Estimates:
 
         Examples
         --------
-        >>> import gamkit
-        >>> from gamkit.datasets import load_nhefs
-        >>> fit = gamkit.gam("bmi ~ sex + s(age, by=sex)", load_nhefs())
-        >>> fit.level_table().shape
-        (2, 3)
+        >>> gam("bmi ~ sex + s(age, 3, by=sex)", cohort).level_table().index.tolist()
+        [('s(age, 3, by=sex)', 'female'), ('s(age, 3, by=sex)', 'male')]
         """
         return tables.level_table(self._model, self._derived.analysis)
 
@@ -180,6 +200,13 @@ class Estimates:
         """The share of each smooth that the other terms could reproduce, from 0 to 1.
 
         `observed` is for the fitted curve, and `worst` for any curve about as smooth.
+
+        Examples
+        --------
+        >>> gam("bmi ~ s(age, 4) + s(years_smoked, 4)", cohort).concurvity().round(1)
+                            observed  worst
+        s(age, 4)                0.8    0.8
+        s(years_smoked, 4)       0.7    0.8
         """
         return tables.concurvity_table(self._model, self._derived.analysis)
 
@@ -190,9 +217,10 @@ class Estimates:
 
         Examples
         --------
-        >>> fit = gam("weight ~ s(age) + re(child)", data)  # doctest: +SKIP
-        >>> fit.variance_components()["name"].tolist()  # doctest: +SKIP
-        ['sd(Intercept)', 'sd(Residual)']
+        >>> gam("bmi ~ re(years_of_school)", cohort).variance_components().round(1)
+                          term           name  estimate
+        0  re(years_of_school)  sd(Intercept)       0.2
+        1             Residual   sd(Residual)       4.9
         """
         model = self._model
         rows = [

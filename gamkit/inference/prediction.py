@@ -131,7 +131,18 @@ def term_contributions(model: FittedModel, design: Design, policy: str) -> pd.Da
 
 @dataclass(frozen=True, repr=False)
 class PredictionResults:
-    """Predictions with their standard errors; `summary_frame` tabulates them."""
+    """Predictions with their standard errors; `summary_frame` tabulates them.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age)", datasets.load_nhefs())
+    >>> table = fit.get_prediction({"age": [30, 50]}).summary_frame()
+    >>> table[["mean", "mean_se", "obs_ci_lower", "obs_ci_upper"]].round(1)
+       mean  mean_se  obs_ci_lower  obs_ci_upper
+    0  24.4      0.2          14.8          34.0
+    1  25.1      0.2          15.5          34.7
+    """
 
     index: pd.Index
     linear: Floats

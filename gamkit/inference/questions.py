@@ -93,6 +93,13 @@ class Questions(Estimates, ABC):
             The limits have level 1 − alpha.
         simultaneous : bool
             Make the band hold for the whole curve at once.
+
+        Examples
+        --------
+        >>> fit.partial_effect("age", [40, 60], reference=50, exponentiate=True).round(1)
+            age  effect   se  lower  upper
+        0  40.0     0.3  0.0    0.2    0.4
+        1  60.0     3.6  0.3    3.0    4.2
         """
         with threads(self._n_jobs):
             effect = find_effect(all_effects(self._model, self._derived), term)
@@ -127,6 +134,14 @@ class Questions(Estimates, ABC):
             `at={"age": [40, 60]}, reference={"age": 50}`.
         exponentiate, alpha
             As in `partial_effect`.
+
+        Examples
+        --------
+        >>> fit.effect_table({"age": [60]}, {"age": 50})[["term", "value", "effect"]].round(1)
+             term   value  effect
+        0  s(age)    60.0     1.3
+        1     sex  female     0.0
+        2     sex    male     0.6
         """
         from gamkit.inference.effect_table import effect_table
 
@@ -139,6 +154,11 @@ class Questions(Estimates, ABC):
 
         A parametric term has the Wald test that all its coefficients are zero: χ² if the scale is
         known, and otherwise F. A smooth has the score test of `smooth_table`, and its `edf`.
+
+        Examples
+        --------
+        >>> fit.term_tests()["test"].to_dict()
+        {'s(age)': 'score', 'sex': 'chi2'}
         """
         return tables.term_tests(self._model, self._derived.analysis)
 
@@ -173,6 +193,13 @@ class Questions(Estimates, ABC):
             As in `predict`.
         alpha : float
             The limits have level 1 − alpha.
+
+        Examples
+        --------
+        >>> fit.average_prediction({"age": [40, 60]}).round(2)
+           age  estimate    se  lower  upper
+        0   40      0.08  0.01   0.07   0.10
+        1   60      0.48  0.03   0.44   0.53
         """
         from gamkit.inference.averages import average_prediction
 
@@ -204,6 +231,12 @@ class Questions(Estimates, ABC):
             How the averages are compared, as for a risk difference or a risk ratio.
         by, data, weights, exclude, alpha
             As in `average_prediction`.
+
+        Examples
+        --------
+        >>> fit.average_effect("sex")[["estimate", "lower", "upper"]].round(2)
+           estimate  lower  upper
+        0      0.07   0.04    0.1
         """
         from gamkit.inference.averages import average_effect
 
@@ -270,8 +303,11 @@ class Questions(Estimates, ABC):
 
         Examples
         --------
-        >>> fit = gam("bmi ~ s(age)", children, "gamma", scale="~ s(age)")  # doctest: +SKIP
-        >>> fit.predict_quantiles({"age": [2, 10]}, q=[0.03, 0.5, 0.97])  # doctest: +SKIP
+        >>> fit = gam("bmi ~ s(age)", cohort, "gamma")
+        >>> fit.predict_quantiles({"age": [30, 50]}, q=[0.03, 0.5, 0.97]).round(1)
+           0.03  0.50  0.97
+        0  16.2  24.1  34.2
+        1  16.7  24.8  35.2
         """
         shares = list(q) if pd.api.types.is_list_like(q) else [q]
         if not shares or not all(isinstance(x, numbers.Real) and 0 < float(x) < 1 for x in shares):
@@ -326,6 +362,11 @@ class Questions(Estimates, ABC):
             With the same `seed` and `n`, a column is the same draw of the model in every call.
         weights : optional
             For new observations, their prior weights or trials, as in `get_prediction`.
+
+        Examples
+        --------
+        >>> fit.draws({"age": [40, 60], "sex": "male"}, n=500).shape
+        (2, 500)
         """
         require_choice("which", which, ("mean", "linear", "response"))
         require_number("n", n, at_least=1, whole=True, required=True)

@@ -23,6 +23,21 @@ class QuantileResults(GAMResults):
 
     Wherever another model has its mean, this one has the quantile. `deviance` is twice the check
     loss. There is no likelihood, and so no AIC.
+
+    References
+    ----------
+    Fasiolo, Wood, Zaffran, Nedellec and Goude (2020). Fast calibrated additive quantile regression.
+    Journal of the American Statistical Association.
+
+    Koenker and Machado (1999). Goodness of fit and related inference processes for quantile
+    regression. Journal of the American Statistical Association 94, 1296-1310.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age)", datasets.load_nhefs(), "quantile", quantile=0.9)
+    >>> fit.predict({"age": [30, 50]}).round(1).tolist()
+    [30.6, 31.0]
     """
 
     @property

@@ -42,6 +42,15 @@ class QuantileSet:
 
     Coefficients and the like have a column for each quantile. Tables, such as `partial_effect` and
     `smooth_table`, are those of each quantile in turn, under the index level `quantile`.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age)", datasets.load_nhefs(), "quantile", quantile=[0.1, 0.9])
+    >>> fit.predict({"age": [30, 50]}).round(1)
+        0.1   0.9
+    0  19.2  30.6
+    1  19.8  31.0
     """
 
     def __init__(self, parts: Sequence[QuantileResults]) -> None:

@@ -77,6 +77,14 @@ def smooth(
     **options
         The smoother's own, such as `df`, `lam`, `span` or `bandwidth`. Smoothness that is not
         given is chosen from the data, in which copies of a row then count once.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, smooth
+    >>> cohort = datasets.load_nhefs()
+    >>> curve = smooth(cohort["age"], cohort["bmi"], "loess", span=0.5)
+    >>> curve([30, 50, 70]).round(1)
+    array([24.4, 25.3, 25.2])
     """
     require_flag("exact", exact)
     family = make_family("gaussian" if family is None else family, link)
@@ -147,6 +155,14 @@ class SmoothCurve:
     lam, span, bandwidth, ...
         The smoothness, under the name of the smoother's own option. Running smoothers have both
         `span` and `k`, and the bin smoother both `bins` and `cuts`.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, smooth
+    >>> cohort = datasets.load_nhefs()
+    >>> curve = smooth(cohort["age"], cohort["bmi"], df=4)
+    >>> curve([30, 50]).round(1), curve.se([30, 50]).round(2)
+    (array([24.5, 25.3]), array([0.21, 0.2 ]))
     """
 
     def __init__(

@@ -40,6 +40,16 @@ class CyclicSpline(PenalisedSmoother):
         x and x + `period` are the same point.
     df, lam : float, optional
         The smoothness; `lam` is in the units of x. With neither, it is chosen by REML.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gamkit import gam
+    >>> rng = np.random.default_rng(0)
+    >>> hour = rng.uniform(0, 24, 300)
+    >>> fit = gam("y ~ s(hour, period=24)", {"hour": hour, "y": rng.normal(np.cos(hour / 3.82))})
+    >>> fit.predict({"hour": [0, 12, 24]}).round(1).tolist()
+    [1.0, -0.9, 1.0]
     """
 
     period: float

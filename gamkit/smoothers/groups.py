@@ -99,6 +99,25 @@ class RandomSlopes(GroupSmoother):
         Whether b has any covariance matrix, or a diagonal one.
     intercept : bool
         Whether there is a b₀.
+
+    References
+    ----------
+    Pinheiro and Bates (2000). Mixed-Effects Models in S and S-PLUS. Springer.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gamkit import gam
+    >>> rng = np.random.default_rng(0)
+    >>> g, x = np.repeat(np.arange(30), 10), rng.uniform(size=300)
+    >>> a, b = rng.normal(0, 2, (2, 30))
+    >>> fit = gam("y ~ x + re(g, slope=x)", {"g": g, "x": x, "y": rng.normal(a[g] + b[g] * x)})
+    >>> fit.variance_components().round(1)
+                 term                name  estimate
+    0  re(g, slope=x)       sd(Intercept)       1.8
+    1  re(g, slope=x)               sd(x)       2.1
+    2  re(g, slope=x)  corr(Intercept, x)       0.1
+    3        Residual        sd(Residual)       1.0
     """
 
     correlated: bool = True
@@ -142,6 +161,17 @@ class RandomCurves(GroupSmoother):
     References
     ----------
     mgcv's help page `factor.smooth`, on the basis "fs".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gamkit import gam
+    >>> rng = np.random.default_rng(0)
+    >>> g, x = np.repeat(np.arange(30), 10), rng.uniform(size=300)
+    >>> y = rng.normal(rng.normal(size=30)[g] * np.sin(6 * x), 0.2)
+    >>> fit = gam("y ~ s(x, by=g, random=True)", {"g": g, "x": x, "y": y})
+    >>> fit.predict({"g": [0, 1], "x": 0.25}).round(1).tolist()
+    [0.6, -0.4]
     """
 
     period: float | None = None

@@ -58,7 +58,14 @@ class SerialNoise(Noise):
 
     Examples
     --------
-    >>> gam("sales ~ s(date) + ar1(date, by=shop)", data)  # doctest: +SKIP
+    >>> import numpy as np
+    >>> from gamkit import gam
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.convolve(rng.normal(size=400), 0.7 ** np.arange(30), "same")
+    >>> gam("y ~ ar1(t)", {"t": np.arange(400), "y": y}).variance_components()[:2].round(1)
+         term name  estimate
+    0  ar1(t)   sd       1.4
+    1  ar1(t)  rho       0.7
     """
 
     term: ClassVar[str] = "serial"
@@ -70,7 +77,15 @@ class TiedNoise(Noise):
 
     Examples
     --------
-    >>> gam("strength ~ s(cement) + tied(cement)", data)  # doctest: +SKIP
+    >>> import numpy as np
+    >>> from gamkit import gam
+    >>> rng = np.random.default_rng(0)
+    >>> dose = np.repeat(rng.uniform(size=40), 5)
+    >>> y = rng.normal(dose + np.repeat(rng.normal(size=40), 5), 0.5)
+    >>> gam("y ~ dose + tied(dose)", {"dose": dose, "y": y}).variance_components().round(1)
+             term          name  estimate
+    0  tied(dose)            sd       1.1
+    1    Residual  sd(Residual)       0.5
     """
 
     term: ClassVar[str] = "tied"

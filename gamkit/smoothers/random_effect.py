@@ -30,6 +30,22 @@ class RandomIntercepts(PenalisedSmoother):
     ----------
     df, lam : float, optional
         The shrinkage; `lam` is the scale over the variance of b. With neither, REML chooses it.
+
+    References
+    ----------
+    Pinheiro and Bates (2000). Mixed-Effects Models in S and S-PLUS. Springer.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gamkit import gam
+    >>> rng = np.random.default_rng(0)
+    >>> g = np.repeat(np.arange(30), 10)
+    >>> fit = gam("y ~ re(g)", {"g": g, "y": rng.normal(rng.normal(0, 2, 30)[g])})
+    >>> fit.variance_components().round(1)
+           term           name  estimate
+    0     re(g)  sd(Intercept)       1.7
+    1  Residual   sd(Residual)       1.0
     """
 
     term: ClassVar[str] = "intercepts"

@@ -57,6 +57,14 @@ def register_smoother(name: str, factory: Callable[..., Smoother]) -> None:
         Any name that is not a built-in kind's. Registering it again replaces the factory.
     factory : callable
         A `Smoother` class, or a function that returns a `Smoother`.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> from gamkit import datasets, gam, register_smoother
+    >>> from gamkit.smoothers import Loess
+    >>> register_smoother("lowess", partial(Loess, robust=True))
+    >>> fit = gam("bmi ~ s(age, kind='lowess', span=0.6)", datasets.load_nhefs())
     """
     if not isinstance(name, str) or not callable(factory):
         raise GamError("register_smoother takes a name and a smoother's class.")
@@ -66,7 +74,14 @@ def register_smoother(name: str, factory: Callable[..., Smoother]) -> None:
 
 
 def registered_smoothers() -> tuple[str, ...]:
-    """Every name that `kind=` accepts."""
+    """Every name that `kind=` accepts.
+
+    Examples
+    --------
+    >>> from gamkit.smoothers import registered_smoothers
+    >>> "loess" in registered_smoothers()
+    True
+    """
     return (*BUILT_IN, *_registered)
 
 

@@ -36,6 +36,18 @@ class SmoothingSpline(PenalisedSmoother):
         along x if the data call for that.
     warp : bool
         Whether, with automatic smoothness, a long-tailed x may be smoothed on a compressed scale.
+
+    References
+    ----------
+    Green and Silverman (1994). Nonparametric Regression and Generalized Linear Models: A Roughness
+    Penalty Approach. Chapman and Hall.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, df=4)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.5, 25.3, 25.3]
     """
 
     can_warp: ClassVar[bool] = True

@@ -41,6 +41,18 @@ class CoxResults(GAMResults):
     The baseline hazard takes the place of the intercept. `predict` gives each row's hazard relative
     to the training rows' geometric mean, and `survival` gives probabilities. `llf` is the log
     partial likelihood, and `deviance` is −2 times that.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gamkit import gam
+    >>> rng = np.random.default_rng(0)
+    >>> age, treated = rng.uniform(40, 80, 500), rng.integers(0, 2, 500)
+    >>> life = rng.exponential(8 * np.exp(0.5 * treated - (age - 60) / 20))
+    >>> trial = {"years": life.clip(max=10), "died": life < 10, "age": age, "treated": treated}
+    >>> fit = gam("Surv(years, died) ~ s(age) + treated", trial, "cox")
+    >>> np.exp(fit.params).round(2).to_dict()
+    {'treated': 0.6}
     """
 
     _first_shown = 1
@@ -95,8 +107,8 @@ class CoxResults(GAMResults):
 
         Examples
         --------
-        >>> fit.proportional_hazards_test().columns.tolist()  # doctest: +SKIP
-        ['statistic', 'df', 'pvalue']
+        >>> fit.proportional_hazards_test()["df"].to_dict()
+        {'s(age)': 1, 'treated': 1, 'all terms': 2}
         """
         rows, units = self._design(None).rows, None
         if self._model.cov_type.is_sandwich:
@@ -134,9 +146,8 @@ class CoxResults(GAMResults):
 
         Examples
         --------
-        >>> fit = gam("Surv(years, died) ~ s(age) + sex", data, "cox")  # doctest: +SKIP
-        >>> fit.survival({"age": [50, 70], "sex": ["f", "f"]}, [1, 5]).shape  # doctest: +SKIP
-        (4, 5)
+        >>> fit.survival({"age": 60, "treated": 1}, [1, 5])["survival"].round(2).tolist()
+        [0.93, 0.7]
         """
         curves = self._curves(data, times, start, exclude, alpha)
         design = self._design_for(curves.loadings.submodel, data)
@@ -162,8 +173,8 @@ class CoxResults(GAMResults):
 
         Examples
         --------
-        >>> fit.average_survival([1, 5], at={"sex": ["f", "m"]}).shape  # doctest: +SKIP
-        (4, 6)
+        >>> fit.average_survival(5, at={"treated": [0, 1]})["survival"].round(2).tolist()
+        [0.51, 0.65]
         """
         curves = self._curves(data, times, start, exclude, alpha)
         with threads(self._n_jobs):
@@ -188,7 +199,8 @@ class CoxResults(GAMResults):
 
         Examples
         --------
-        >>> fit.survival_difference("treated", [0, 1], times=5)  # doctest: +SKIP
+        >>> fit.survival_difference("treated", [0, 1], times=5)["estimate"].round(2).tolist()
+        [0.14]
         """
         curves = self._curves(data, times, start, exclude, alpha)
         with threads(self._n_jobs):

@@ -46,11 +46,10 @@ class TableMethods(Questions):
 
         Examples
         --------
-        >>> from gamkit import datasets, gam
-        >>> cohort = datasets.load_nhefs()
-        >>> fit = gam("death ~ s(age) + sex", cohort, "binomial")
-        >>> list(fit.explain(cohort.head(3)))
-        ['Baseline', 's(age)', 'sex']
+        >>> fit.explain({"age": [40, 60], "sex": "male"}).round(1)
+           Baseline  s(age)  sex
+        0      -1.9    -0.5  0.3
+        1      -1.9     1.9  0.3
         """
         means = self._contributions().means
         terms = term_contributions(self._model, self._rows_in_memory(data), extrapolate)
@@ -65,16 +64,20 @@ class TableMethods(Questions):
 
         Examples
         --------
-        >>> from gamkit import datasets, gam
-        >>> gam("death ~ sex + s(age)", datasets.load_nhefs(), "binomial").importance().idxmax()
-        's(age)'
+        >>> fit.importance().round(1).to_dict()
+        {'s(age)': 1.2, 'sex': 0.3}
         """
         sizes = pd.Series(self._contributions().deviations, name="importance").rename_axis("term")
         terms = sizes[sizes.index.isin(self._model.spec.term_labels)]
         return terms.sort_values(ascending=False, kind="stable")
 
     def plot_importance(self, top: int = 20, *, ax: Any = None, figsize: Size = None) -> Figure:
-        """Draw the `top` terms of `importance` as bars, and return the figure."""
+        """Draw the `top` terms of `importance` as bars, and return the figure.
+
+        Examples
+        --------
+        >>> figure = fit.plot_importance()
+        """
         from gamkit.tabular.plots import draw_importance
 
         require_number("top", top, at_least=1, whole=True, required=True)
@@ -87,6 +90,10 @@ class TableMethods(Questions):
         """Draw the steps from the baseline to one row's linear predictor, and return the figure.
 
         `row` is a Series, a dict or a frame of one row. Terms beyond the `top` are drawn as one.
+
+        Examples
+        --------
+        >>> figure = fit.plot_explanation(cohort.head(1))
         """
         from gamkit.tabular.explanation import steps_of
         from gamkit.tabular.plots import draw_explanation
@@ -133,10 +140,14 @@ class TableMethods(Questions):
 
         Examples
         --------
-        >>> from gamkit import datasets, gam
-        >>> fit = gam("death ~ s(age)", datasets.load_nhefs(), "binomial")
-        >>> [str(band) for band in fit.rating_table({"age": [40, 60]})["level"][1:]]
-        ['[25, 40)', '[40, 60)', '[60, 74]']
+        >>> fit.rating_table({"age": [40, 60]})[["term", "level", "relativity"]].round(1)
+             term     level  relativity
+        0    Base       NaN         0.2
+        1  s(age)  [25, 40)         0.2
+        2  s(age)  [40, 60)         1.0
+        3  s(age)  [60, 74]         6.8
+        4     sex    female         1.0
+        5     sex      male         1.8
         """
         from gamkit.tabular.rating import rating_table
 
@@ -170,8 +181,6 @@ class TableMethods(Questions):
 
         Examples
         --------
-        >>> from gamkit import datasets, gam
-        >>> fit = gam("death ~ s(age) + sex", datasets.load_nhefs(), "binomial")
         >>> fit.actual_vs_expected("sex")["ratio"].round(2).tolist()
         [1.0, 1.0]
         """
@@ -197,7 +206,12 @@ class TableMethods(Questions):
         figsize: Size = None,
         **options: Any,
     ) -> Figure:
-        """Draw `actual_vs_expected`, which takes the `options`, and return the figure."""
+        """Draw `actual_vs_expected`, which takes the `options`, and return the figure.
+
+        Examples
+        --------
+        >>> figure = fit.plot_actual_vs_expected("bmi", cohort)
+        """
         from gamkit.tabular.plots import draw_experience
 
         table, model = self.actual_vs_expected(by, data, bins, **options), self._model
@@ -207,7 +221,12 @@ class TableMethods(Questions):
         return draw_experience(table, by or "Band of the prediction", y, ax, figsize)
 
     def plot_lift(self, data: Any = None, bins: Any = None, **options: Any) -> Figure:
-        """Draw actual and expected from the lowest band of the prediction to the highest."""
+        """Draw actual and expected from the lowest band of the prediction to the highest.
+
+        Examples
+        --------
+        >>> figure = fit.plot_lift(bins=5)
+        """
         return self.plot_actual_vs_expected(None, data, bins, **options)
 
     def _experience(self, data: Any, actual: str | None) -> tuple[Design, Experience]:
@@ -267,11 +286,11 @@ class TableMethods(Questions):
         Examples
         --------
         >>> import sqlite3
-        >>> from gamkit import datasets, gam
-        >>> fit = gam("death ~ s(age)", datasets.load_nhefs(), "binomial")
-        >>> query = f"SELECT {fit.to_sql('sqlite')} FROM (SELECT 60 AS age)"
-        >>> round(sqlite3.connect(":memory:").execute(query).fetchone()[0], 1)
-        0.5
+        >>> query = f"SELECT {fit.to_sql('sqlite')} FROM (SELECT 60 AS age, 'male' AS sex)"
+        >>> database = sqlite3.connect(":memory:")
+        >>> round(database.execute(query).fetchone()[0], 2)
+        0.56
+        >>> database.close()
         """
         from gamkit.sql import model_sql
 

@@ -29,6 +29,18 @@ class PureInteraction(TensorSpline):
         The smoothness along each axis, and (unless one is cyclic) the shrinkage of that product.
     df, period
         As for `TensorSpline`.
+
+    References
+    ----------
+    Wood (2006). Low rank scale invariant tensor product smooths for generalized additive mixed
+    models. Biometrics 62, 1025-1036.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("death ~ s(age) + s(bmi) + ti(age, bmi)", datasets.load_nhefs(), "binomial")
+    >>> fit.predict({"age": [40, 60], "bmi": 25}).round(2).tolist()
+    [0.08, 0.48]
     """
 
     usual_knots: ClassVar[int] = 7

@@ -39,6 +39,18 @@ class PSpline(PenalisedBasis):
         From 0, a step function, to 3.
     period : float, optional
         Makes the curve cyclic, with the interior knots between 0 and the period.
+
+    References
+    ----------
+    Eilers and Marx (1996). Flexible smoothing with B-splines and penalties. Statistical Science 11,
+    89-121.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='pspline', n_knots=10)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.4, 25.1, 25.6]
     """
 
     n_knots: int | None = None

@@ -77,6 +77,13 @@ class BSpline(_RegressionSpline):
         The number of knots plus the degree. With neither, AIC chooses the number of knots.
     degree : int, default 3
         From 0, a step function, to 3.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='bspline', knots=[40, 55])", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.7, 25.3, 25.2]
     """
 
     degree: int = 3
@@ -103,6 +110,13 @@ class TruncatedPower(BSpline):
 
     These span the same functions as the B-splines on the same knots, in which the fit is computed
     because they are far better conditioned. The options are those of `BSpline`.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='truncated_power', knots=2)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.8, 25.4, 25.3]
     """
 
 
@@ -116,6 +130,13 @@ class NaturalSpline(_RegressionSpline):
         The interior knots, or how many to place at quantiles of the rows.
     df : float, optional
         The number of knots plus 1. With neither, AIC chooses the number of knots.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='natural', df=3)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.4, 25.2, 25.3]
     """
 
     def space(self, breaks: Floats) -> SplineSpace:

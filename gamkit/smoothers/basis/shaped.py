@@ -44,6 +44,13 @@ class ShapedSpline(PenalisedBasis):
         The smoothness; `lam` is in the units of x. With neither, it is chosen by REML. `df`, REML
         and standard errors all refer to the spline without the constraint. The fit's own df is
         lower wherever the constraint binds.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("death ~ s(age, shape='increasing')", datasets.load_nhefs(), "binomial")
+    >>> fit.predict({"age": [30, 50, 70]}).round(2).tolist()
+    [0.03, 0.21, 0.79]
     """
 
     shape: str

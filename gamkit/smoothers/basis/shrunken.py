@@ -119,6 +119,13 @@ class ShrunkenInteraction(NodeSmoother):
         The scale over the prior's mean square. The prior is worth about this many rows.
     n_levels : pair of int
         For each predictor its levels, or 0 for a number. The formula supplies them.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age) + sex + ti(age, sex, shrink=50)", datasets.load_nhefs())
+    >>> fit.predict({"age": 60, "sex": ["female", "male"]}).round(1).tolist()
+    [26.0, 24.9]
     """
 
     shrink: float | None = None

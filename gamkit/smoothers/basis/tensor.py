@@ -41,6 +41,18 @@ class TensorSpline(NodeSmoother):
         Smooths both axes alike, whatever their units. With neither, REML chooses both.
     period : pair, optional
         For each axis the length of its cycle, or `None`, as in `(365.25, None)`.
+
+    References
+    ----------
+    Wood (2006). Low rank scale invariant tensor product smooths for generalized additive mixed
+    models. Biometrics 62, 1025-1036.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("death ~ s(age, bmi, df=8)", datasets.load_nhefs(), "binomial")
+    >>> fit.predict({"age": [40, 60], "bmi": 25}).round(2).tolist()
+    [0.08, 0.48]
     """
 
     lam: float | Sequence[float] | None = None

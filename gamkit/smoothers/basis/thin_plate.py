@@ -34,6 +34,22 @@ class ThinPlateSpline(TensorSpline):
     ----------
     lam, df : float, optional
         With neither, REML chooses the smoothness.
+
+    References
+    ----------
+    Wood (2003). Thin plate regression splines. Journal of the Royal Statistical Society B 65,
+    95-114.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gamkit import gam
+    >>> rng = np.random.default_rng(0)
+    >>> east, north = rng.uniform(-1, 1, (2, 400))
+    >>> sites = {"east": east, "north": north, "y": rng.normal(east**2 + north**2, 0.1)}
+    >>> fit = gam("y ~ s(east, north, isotropic=True)", sites)
+    >>> fit.predict({"east": [0.3, 0.8], "north": 0.5}).round(1).tolist()
+    [0.3, 0.8]
     """
 
     usual_knots: ClassVar[int] = 15

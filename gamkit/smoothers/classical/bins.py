@@ -33,6 +33,13 @@ class BinSmoother(NodeSmoother):
         equally between the bins on either side.
     df : float, optional
         One less than the number of bins. With none of the three, that is chosen from the data.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='bin', cuts=[40, 60])", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.5, 25.1, 25.3]
     """
 
     bins: int | None = None

@@ -115,6 +115,20 @@ class NadarayaWatson(_KernelEstimator):
         The ends, if the predictor's range is wider than the data's.
     period : float, optional
         Makes the curve cyclic, by wrapping the kernel around.
+
+    References
+    ----------
+    Nadaraya (1964). On estimating regression. Theory of Probability and its Applications 9,
+    141-142.
+
+    Watson (1964). Smooth regression analysis. Sankhyā A 26, 359-372.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='nadaraya_watson', bandwidth=5)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.7, 25.4, 25.7]
     """
 
     ratio: ClassVar[bool] = True
@@ -134,6 +148,19 @@ class GasserMuller(_KernelEstimator):
     weights bear on the chosen bandwidth and the standard errors, since the spacings alone weigh the
     estimate. Without a `boundary` it falls towards zero near the ends. Derivatives come from
     derivative kernels. The options are those of `NadarayaWatson`.
+
+    References
+    ----------
+    Gasser and Müller (1979). Kernel estimation of regression functions. Lecture Notes in
+    Mathematics 757, 23-68.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gamkit import smooth
+    >>> x = np.linspace(0, 3, 100)
+    >>> smooth(x, np.sin(x), "gasser_muller", bandwidth=0.3)([1, 2]).round(2)
+    array([0.83, 0.9 ])
     """
 
     def design(self, points: Floats, weights: Floats, before: float, after: float) -> DesignPoints:
@@ -155,6 +182,19 @@ class PriestleyChao(_KernelEstimator):
     the data, a spacing above both 100 medians and a twentieth of the range counts as the median.
     Ties, weights and derivatives are as for `GasserMuller`, and the options are those of
     `NadarayaWatson`.
+
+    References
+    ----------
+    Priestley and Chao (1972). Nonparametric function fitting. Journal of the Royal Statistical
+    Society B 34, 384-392.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gamkit import smooth
+    >>> x = np.linspace(0, 3, 100)
+    >>> smooth(x, np.sin(x), "priestley_chao", bandwidth=0.3)([1, 2]).round(2)
+    array([0.83, 0.9 ])
     """
 
     def design(self, points: Floats, weights: Floats, before: float, after: float) -> DesignPoints:

@@ -80,6 +80,13 @@ class RunningMean(_Running):
         The share of the n rows in a window, (2k + 1)/n or k/n, with k rounded down.
     df : float, optional
         Met as nearly as a whole k allows. With none of the three, k is chosen from the data.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='running_mean', span=0.3)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.5, 25.2, 25.2]
     """
 
     degree: ClassVar[int] = 0
@@ -92,6 +99,13 @@ class RunningLine(_Running):
     The options and the treatment of ties are those of `RunningMean`. Where the neighbours all have
     one x, the line is the chord between the values on either side of x₀. The curve has jumps, and
     continues along its last line.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='running_line', span=0.5)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.4, 25.1, 25.3]
     """
 
     degree: ClassVar[int] = 1

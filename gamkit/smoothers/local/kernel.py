@@ -45,6 +45,17 @@ class KernelRegression(LocalSmoother):
     normalize, period, criterion
         As for `Loess`. So for several predictors the bandwidth is in standard deviations, unless
         `normalize=False`.
+
+    References
+    ----------
+    Fan and Gijbels (1996). Local Polynomial Modelling and Its Applications. Chapman and Hall.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ s(age, kind='kernel', bandwidth=10)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.4, 25.2, 25.4]
     """
 
     bandwidth: float | Callable[[Floats], Floats] | None = None

@@ -48,6 +48,18 @@ class Loess(LocalSmoother):
         the span that would best estimate a pilot spline.
     warp : bool
         Whether, with an automatic span, a long-tailed x may be smoothed on a compressed scale.
+
+    References
+    ----------
+    Cleveland (1979). Robust locally weighted regression and smoothing scatterplots. Journal of the
+    American Statistical Association 74, 829-836.
+
+    Examples
+    --------
+    >>> from gamkit import datasets, gam
+    >>> fit = gam("bmi ~ lo(age, span=0.5, degree=2)", datasets.load_nhefs())
+    >>> fit.predict({"age": [30, 50, 70]}).round(1).tolist()
+    [24.6, 25.5, 25.3]
     """
 
     span: float | None = None
