@@ -86,15 +86,16 @@ FEWEST_COLUMNS, USUAL_COLUMNS = 5, 16
 MOST_SPARE_COLUMNS = 20
 """Beyond a curve's df. Overlap with other terms fades as the columns oscillate faster."""
 
-MOST_COLUMNS_ON_MANY_ROWS = 40
-"""For one curve. Many rows can support hundreds of df, whose algebra would outweigh the rows'."""
-
 MOST_COLUMNS = 1200
 """The most columns that the curves' bases grow to, in all."""
 
 NEGLIGIBLE_SHARED_DF = 0.01
 """A basis grows until about this few df beyond it could be shared with other terms. That keeps
 the total df within 0.05, and λ within 1%, of a dense calculation. Past 10 df it grows as df²."""
+
+NEGLIGIBLE_SHARE_OF_DF = 0.02
+"""On many rows, this share of a curve's df will do. Unrelated predictors overlap by about the
+model's df over the number of rows, and so need hardly any columns."""
 
 WEIGHT_DRIFT, LARGE_WEIGHT_DRIFT = 0.002, 0.05
 """The mean change in the working weights at which the system is tabulated again, on few rows and

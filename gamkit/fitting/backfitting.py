@@ -13,6 +13,7 @@ from gamkit.errors import DataError, GamError, blaming
 from gamkit.fitting.anderson import Anderson
 from gamkit.fitting.convergence import still_to_come
 from gamkit.fitting.penalties import Penalties
+from gamkit.fitting.problem import Problem
 from gamkit.fitting.residuals import Linearisation, Residuals
 from gamkit.fitting.shares import absorb, noise_penalty
 from gamkit.fitting.smoothness import State
@@ -40,12 +41,16 @@ class Backfitter:
     def __init__(
         self, penalties: Penalties, is_cold: bool, on_sweep: Callable[[float], None]
     ) -> None:
-        self.problem, self.penalties, self._on_sweep = penalties.problem, penalties, on_sweep
+        self.penalties, self._on_sweep = penalties, on_sweep
         self.sweeps = 0
         self._gradient = np.zeros(self.problem.size)
         """Of the curves' penalties."""
         self._is_cold = is_cold
         """Whether the curves start at zero, so that their gradient is known before any sweep."""
+
+    @property
+    def problem(self) -> Problem:
+        return self.penalties.problem
 
     @np.errstate(over="ignore", invalid="ignore")  # Divergence is reported below.
     def solve(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -23,7 +23,11 @@ _LEAST_GROWTH = 0.2
 
 class Bases:
     def __init__(
-        self, parts: Collection[Component], tuned: Collection[Component], is_single: bool
+        self,
+        parts: Collection[Component],
+        is_tuned: Callable[[Component], bool],
+        is_single: bool,
+        is_large: bool,
     ) -> None:
         """A model's only curve shares nothing, and needs no columns. A tuned surface needs all."""
         count = max(len(parts), 1)
@@ -31,16 +35,18 @@ class Bases:
             max(defaults.FIRST_COLUMNS // count, defaults.FEWEST_COLUMNS), defaults.USUAL_COLUMNS
         )
         size = 0 if is_single else min(size, defaults.MOST_COLUMNS // count)
-        surfaces = [part for part in tuned if part.nodes.n_predictors > 1]
+        surfaces = [part for part in parts if is_tuned(part) and part.nodes.n_predictors > 1]
         whole = max(defaults.MOST_COLUMNS // max(len(surfaces), 1), _FEWEST_FOR_A_SURFACE)
         self._sizes = dict.fromkeys(parts, size) | dict.fromkeys(surfaces, whole)
-        self._tuned = tuned
+        self._is_tuned, self._is_large = is_tuned, is_large
+        self.are_short = False
+        """Whether a limit keeps some basis smaller than its curve needs."""
         self._made: dict[Component, CurveBasis] = {}
         self._made_for: dict[Component, tuple[WeightedCurve, int]] = {}
 
     def of(self, curves: Mapping[Component, CurveFit]) -> dict[Component, CurveBasis]:
         """A basis is made again only if its curve's weights, penalty or size have changed."""
-        if not self._made:
+        if not (self._made or self._is_large):
             linear = (
                 (part, fit.operator) for part, fit in curves.items() if fit.operator.is_linear
             )
@@ -50,11 +56,15 @@ class Bases:
             if self._made_for.get(part) != (fit.weighted, size):
                 self._made_for[part] = fit.weighted, size
                 with blaming(part.label):
-                    is_tuned = part in self._tuned
+                    is_tuned = self._is_tuned(part)
                     self._made[part] = (
                         tuned_basis(fit.weighted, size) if is_tuned else given_basis(fit, size)
                     )
         return dict(self._made)
+
+    def hand_over(self, old: Component, new: Component) -> None:
+        self._sizes[new] = self._sizes.pop(old)
+        del self._made[old], self._made_for[old]
 
     def double(self) -> bool:
         return self._resize({part: 2 * size for part, size in self._sizes.items()})
@@ -67,8 +77,8 @@ class Bases:
     ) -> bool:
         """Enlarge the bases that are too small for their curves, and say if any was.
 
-        A spline of d df has about d⁴/(4K³) of them beyond K columns. How much of those other terms
-        could share is judged from the last columns. Noise can take all of the `shared` curves'.
+        How much of a curve's df beyond its basis other terms could share is judged from its last
+        columns. Noise can take all of the `shared` curves'.
         """
         model, gram = coupling.model, coupling.absorbed.gram
         gains = np.zeros(model.size)
@@ -87,10 +97,9 @@ class Bases:
                 overlap = float(np.clip(1 - gram[last, last].mean() + others, 0, 1))
                 most = min(most, df + defaults.MOST_SPARE_COLUMNS)
             negligible = defaults.NEGLIGIBLE_SHARED_DF * max(df / 10, 1) ** 2
-            needed = (df**4 * overlap / 4 / negligible) ** (1 / 3)
-            size = max(min(needed, most), df)
-            if model.problem.is_large and part not in shared:
-                size = min(size, defaults.MOST_COLUMNS_ON_MANY_ROWS)
+            if self._is_large:
+                negligible = max(negligible, defaults.NEGLIGIBLE_SHARE_OF_DF * df)
+            size = min(_columns_to_leave(negligible / (overlap + 1e-300), df), most)
             if size > self._sizes[part]:
                 wanted[part] = math.ceil(_HEADROOM * size)
         return self._resize(wanted)
@@ -104,9 +113,15 @@ class Bases:
                 extra[part] = min(size, most) - self._sizes[part]
         room = defaults.MOST_COLUMNS - sum(basis.size for basis in self._made.values())
         share = min(room / max(sum(extra.values()), 1), 1)
+        self.are_short = share < 1
         growing = [
             part for part in extra if extra[part] * share > _LEAST_GROWTH * self._sizes[part]
         ]
         for part in growing:
             self._sizes[part] += int(extra[part] * share)
         return bool(growing)
+
+
+def _columns_to_leave(beyond: float, df: float) -> float:
+    """The K at which a spline of d df has this many `beyond` K columns: d⁴/(4K³), once K > d."""
+    return (df**4 / 4 / beyond) ** (1 / 3) if 4 * beyond < df else 1.25 * df - beyond

@@ -57,6 +57,11 @@ class WeightedCurve:
         tuner = self.component.smoother.tuner(self.component.nodes, self.weights)
         return tuner if self.flexibility is None else tuner.varying(self.flexibility)
 
+    @property
+    def constant(self) -> WeightedCurve:
+        """With a penalty that does not vary along x."""
+        return self if self.flexibility is None else replace(self, flexibility=None)
+
     @cached_property
     def trend(self) -> TrendFit:
         return TrendFit(self.component.nodes, self.weights, self.component.degree)
@@ -118,8 +123,7 @@ class CurveFit:
     def adapted(self, response: Floats, scale: float) -> CurveFit | None:
         """With the flexibility along x that a `response` calls for, if that is a change."""
         curve = self.weighted
-        constant = curve if curve.flexibility is None else replace(curve, flexibility=None)
-        found = constant.tuner.adapted(response, scale)
+        found = curve.constant.tuner.adapted(response, scale)
         if found is None or found.flexibility is curve.flexibility is None:
             return None
         varying = replace(self, weighted=replace(curve, flexibility=found.flexibility))

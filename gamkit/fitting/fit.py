@@ -214,7 +214,7 @@ class _Model:
         start: Start | None,
         pilot: Fit | None,
     ) -> Stages:
-        """Fit, and again for as long as a grid proves too coarse, or a warp needless."""
+        """Fit, and again for as long as a grid proves too coarse."""
         controls, refinements = self.controls, 0
         problem = self._problem(data, self.n_rows, specs, layouts)
         if start is None and (sample := self._sample(data, specs)):
@@ -228,17 +228,11 @@ class _Model:
                 controls.is_trial and solution.is_rough
             ):
                 return fit
-            finer = refined_layouts(fit.solution, fit.predictor)
-            needless = needless_warps(fit.solution)
-            if finer is None and not needless:
+            if (finer := refined_layouts(fit.solution, fit.predictor)) is None:
                 return fit
-            layouts = without_warps(finer or _layouts(fit), needless)
-            start, refinements = fit.as_start.forgetting(needless), refinements + 1
-            if finer:
-                del fit, solution, problem  # The rows' old places are as large as the data.
-                problem = self._problem(data, self.n_rows, specs, layouts)
-            else:
-                problem = problem.with_layouts(layouts)
+            start, refinements = fit.as_start, refinements + 1
+            del fit, solution, problem  # The rows' old places are as large as the data.
+            problem = self._problem(data, self.n_rows, specs, finer)
 
     def _problem(
         self,
@@ -266,9 +260,13 @@ class _Model:
             return whole, None
         if not fit.solution.converged or fit.solution.drift is not None:
             return whole, None
-        needless = needless_warps(fit.solution, defaults.EVIDENCE_AGAINST_WARP)
+        own, strict = fit.solution, defaults.EVIDENCE_AGAINST_WARP
+        needless = needless_warps(
+            own.problem, own.curves, own.coefficients, own.scores, own.scale, strict
+        )
         start = carried_over(fit.as_start, problem, whole).forgetting(needless)
-        return whole.with_layouts(without_warps(layouts, needless)), start
+        needless += [k for k, each in enumerate(_layouts(fit)) if each is not layouts[k]]
+        return without_warps(whole, needless), start
 
 
 def _downweighted(

@@ -18,7 +18,7 @@ from gamkit.fitting.basis_sizes import Bases
 from gamkit.fitting.confounding import df_floors, withheld_covariates
 from gamkit.fitting.convergence import Norm, have_held
 from gamkit.fitting.criterion import Scale
-from gamkit.fitting.curve_fit import Anchor, CurveFit, WeightedCurve
+from gamkit.fitting.curve_fit import Anchor, CurveFit, Smoothness, WeightedCurve
 from gamkit.fitting.joint_model import Coupling, JointModel
 from gamkit.fitting.long_series import has_long_series
 from gamkit.fitting.problem import Problem
@@ -27,13 +27,17 @@ from gamkit.fitting.series_start import series_start
 from gamkit.fitting.shares import held, revised_shares
 from gamkit.fitting.smoothness import Choice, State, choose, for_variances
 from gamkit.fitting.solution import Start
+from gamkit.fitting.warping import needless_warps, own_criterion, without_warps
 from gamkit.smoothers.adaptive import Flexibility
 from gamkit.smoothers.base import Pilot
+from gamkit.smoothers.choice import at_minimum
 from gamkit.terms.smooth import Component
 
 _ROUGH_SHARE = 0.003
 """Of its gain, what the first choice may leave undone: the bases have yet to be sized."""
 _NEGLIGIBLE_GAIN = 0.01
+_LEFT_TO_GAIN = 3e-5
+"""Of a choice's gain, about what the next finds on the same problem, if the bases are ample."""
 
 
 class Penalties:
@@ -68,16 +72,19 @@ class Penalties:
         self.scale = 1.0
         """The working residuals' variance, within the limits that the family sets."""
         self._choices, self._gain_since_search = 0, math.inf
+        self._left_to_gain = math.inf
+        """By another choice, as far as can be told."""
+        self._may_unwarp = True
         self._tabulated_at = np.empty(0), np.empty(0)
         """The node weights and the coefficients."""
-        tuned = set(filter(self._is_tuned, problem.cells))
-        self._bases = Bases(problem.cells, tuned, self.aliasing.is_single_curve)
+        self._bases = Bases(
+            problem.cells, self._is_tuned, self.aliasing.is_single_curve, problem.is_large
+        )
         self._unadapted = [
             part
             for position in self.aliasing.swept
             for level, part in enumerate(problem.curve_terms[position].components)
-            if self._is_tuned(part) and not (self._floors.get(part) or problem.noise_terms)
-            if not _was_found_on(self._inherited(position, level), part)
+            if self._may_adapt(part) and not _was_found_on(self._inherited(position, level), part)
         ]
 
     @property
@@ -94,6 +101,7 @@ class Penalties:
     def reweight(self, working: Linearisation, coefficients: Floats) -> None:
         """Start again from the working weights, unless they have hardly moved."""
         problem, (earlier, then) = self.problem, self._tabulated_at
+        self._left_to_gain = math.inf
         weights = np.concatenate([np.empty(0), *working.node_weights])
         drift = (
             defaults.LARGE_WEIGHT_DRIFT
@@ -169,41 +177,53 @@ class Penalties:
             if not is_first or any(part.nodes.n_predictors > 1 for part in self.curves):
                 return np.zeros(self.problem.size)
             state = state._replace(variances=self.variances)
-        elif not is_guess and self._grow():
-            self._tabulate()
+        elif not is_guess:
+            has_grown = self._grow()
+            if self._left_to_gain < defaults.SETTLED_GAIN and self._reshape(state):
+                return np.zeros(self.problem.size)
+            if has_grown:
+                self._tabulate()
         if not self._has_choice or self._choices >= defaults.MOST_CHOICES:
             return None
+        tol = max(
+            self._tol**2, defaults.LONG_SERIES_GAIN if has_long_series(self.problem) else 1e-9
+        )
+        if self._left_to_gain < tol:
+            return None
+        step = self._descend(state, tol, _ROUGH_SHARE if is_guess else looseness**2, is_guess)
+        assert self.choice is not None
+        if self.choice.gain < defaults.SETTLED_GAIN and not is_guess and self._reshape(state):
+            return np.zeros(self.problem.size) if step is None else step
+        return step
+
+    def _descend(self, state: State, tol: float, share: float, is_guess: bool) -> Floats | None:
         given = sum(
             fit.df_beyond_trend for part, fit in self.curves.items() if not self._is_tuned(part)
         )
         tuned = (basis for basis in self.coupling.model.bases.values() if basis.gains is None)
         given += sum(int((~basis.penalties.any(axis=0)).sum()) for basis in tuned)
         scale = self._limits._replace(df=max(self.problem.n_rows - self.aliasing.rank - given, 0.5))
-        tol = max(
-            self._tol**2, defaults.LONG_SERIES_GAIN if has_long_series(self.problem) else 1e-9
-        )
-        share = _ROUGH_SHARE if is_guess else looseness**2
-        choice = choose(
+        choice = descended = choose(
             self.coupling, state, scale, self._floors, tol, share, self._shared, is_guess
         )
         self._gain_since_search += choice.gain
         is_due = choice.gain < defaults.SETTLED_GAIN and self._gain_since_search > _NEGLIGIBLE_GAIN
         if not is_guess and (self._gain_since_search == math.inf or is_due):
-            descended, choice = choice, choice.searched()
+            choice = choice.searched()
             self._gain_since_search = 0.0 if choice is descended else math.inf
-        self.choice, step = choice, None
-        if choice.gain >= tol or is_guess:
-            self._choices += 1
-            self.variances = choice.variances
-            for part in choice.spans:
-                self.curves[part] = self.curves[part].at(choice.smoothness(part))
-            self.coupling = Coupling(self.coupling.model, choice.trial.absorbed, dict(self.curves))
-            step = self.coupling.model.system.expand(choice.trial.step)
-        if choice.gain < defaults.SETTLED_GAIN and not is_guess and self._adapt(state):
-            self._gain_since_search = math.inf
-            self._tabulate()
-            return np.zeros(self.problem.size) if step is None else step
-        return step
+        is_whole = choice is descended and not (share or choice.is_short or self._bases.are_short)
+        self.choice, self._left_to_gain = (
+            choice,
+            _LEFT_TO_GAIN * choice.gain if is_whole else math.inf,
+        )
+        if choice.gain < tol and not is_guess:
+            return None
+        self._choices += 1
+        self.variances = choice.variances
+        for part in choice.spans:
+            self.curves[part] = self.curves[part].at(choice.smoothness(part))
+        self.coupling = Coupling(self.coupling.model, choice.trial.absorbed, dict(self.curves))
+        return self.coupling.model.system.expand(choice.trial.step)
 
     def enlarge(self) -> None:
         """Double the bases, for sweeps that are slow to settle."""
@@ -241,6 +261,47 @@ class Penalties:
                     del self.curves[part]
                 self.curves[part] = self._fit(curve, position, level, fit.response)
         self.shares |= shares
+
+    def _reshape(self, state: State) -> bool:
+        """Once the λ have settled, adapt the penalties and drop needless warps. Say if any did."""
+        has_changed = self._adapt(state)
+        if self._may_unwarp and self._unwarp(state):
+            has_changed = True
+            self._adapt(state)
+        self._may_unwarp = has_changed
+        if has_changed:
+            self._gain_since_search = math.inf
+            self._tabulate()
+        return has_changed
+
+    def _unwarp(self, state: State) -> bool:
+        old, coefficients, scores = self.problem, state.coefficients, state.scores
+        positions = needless_warps(old, self.curves, coefficients, scores, self.scale)
+        if not positions:
+            return False
+        problem = without_warps(old, positions)
+        aliasing = Aliasing(problem, self._residuals)
+        if not np.array_equal(aliasing.kept, self.aliasing.kept):  # Another term has that line.
+            return False
+        self.problem, self.aliasing = problem, aliasing
+        for k in positions:
+            term = problem.curve_terms[k]
+            for before, part in zip(old.curve_terms[k].components, term.components, strict=True):
+                fit, cells = self.curves.pop(before), problem.cells[part]
+                curve = replace(fit.weighted, component=part, flexibility=None)
+                y = curve.partial_residuals(coefficients[cells], scores[cells])
+                criterion = own_criterion(curve.tuner, y, self.scale * term.spec.design_effect)
+                lam = at_minimum(curve.tuner, criterion).smoothness
+                self.curves[part] = replace(fit, weighted=curve).at(
+                    Smoothness(lam, fit.line_penalty)
+                )
+                self._floors[part] = self._floors.pop(before, 0.0)
+                self._bases.hand_over(before, part)
+                self._unadapted += [part] * self._may_adapt(part)
+        return True
+
+    def _may_adapt(self, part: Component) -> bool:
+        return self._is_tuned(part) and not (self._floors.get(part) or self.problem.noise_terms)
 
     def _adapt(self, state: State) -> bool:
         """Once in a fit, let each curve's penalty vary along x. Say whether any does."""
@@ -311,6 +372,7 @@ class Penalties:
 
     def _tabulate(self) -> None:
         """Under the weights of the last `reweight`."""
+        self._left_to_gain = math.inf
         model = JointModel(
             self.problem, self.aliasing, self._residuals, self._bases.of(self.curves)
         )

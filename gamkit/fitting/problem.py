@@ -106,15 +106,10 @@ class Problem:
             [kind(spec, layout, *tally, select, is_guarded) for (kind, spec, layout), tally in both]
         )
 
-    def with_layouts(self, layouts: Sequence[Layout]) -> Problem:
-        """The same rows in the same places, for `layouts` that have the present grids."""
+    def with_terms(self, terms: list[Term]) -> Problem:
+        """The same rows in the same places, for `terms` that have the present grids."""
         problem = copy.copy(self)
-        problem._arrange(
-            [
-                term if layout is term.layout else replace(term, layout=layout)
-                for term, layout in zip(self.terms, layouts, strict=True)
-            ]
-        )
+        problem._arrange(terms)
         return problem
 
     def _arrange(self, terms: list[Term]) -> None:

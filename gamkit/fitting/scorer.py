@@ -172,7 +172,7 @@ class Scorer:
     ) -> Solution:
         penalties, outcome = self.penalties, self.outcome
         return Solution(
-            self.problem,
+            self.problem.with_terms(penalties.problem.terms),
             family,
             outcome.coefficients,
             penalties.aliasing,

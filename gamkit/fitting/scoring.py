@@ -78,7 +78,8 @@ class _Predictors:
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         first = tasks[0]
-        self._problems = problems = [task.problem for task in tasks]
+        self._tasks, problems = tasks, [task.problem for task in tasks]
+        self.scorers: list[Scorer] = []
         self._etas: dict[int, Partitions[Floats]] = {}
         """Of the predictors that have not moved since they were last needed."""
         self._stale: set[Scorer] = set()
@@ -94,6 +95,12 @@ class _Predictors:
         self.scorers = [
             Scorer(task, self._given(k), families[k], nulls[k]) for k, task in enumerate(tasks)
         ]
+
+    @property
+    def _problems(self) -> list[Problem]:
+        """A term may lose its warp during the fit."""
+        present = [scorer.penalties.problem for scorer in self.scorers]
+        return present or [task.problem for task in self._tasks]
 
     def _given(self, k: int) -> Problem:
         """One predictor's problem, at the others' present values."""

@@ -52,6 +52,8 @@ class Choice:
     """The fall in the criterion."""
     shared: Collection[Component]
     """The curves that overlap with noise beyond their bases too, and so must stay within them."""
+    is_short: bool
+    """Whether the descent was held back by a limit that the next choice will lift."""
 
     def smoothness(self, part: Component, *, rougher: bool = False) -> Smoothness:
         """If `rougher`, with each λ one standard error lower."""
@@ -137,7 +139,8 @@ def choose(
             trial = minimise_curves(trial, free, bounds, held, tol / 4)
         trial = minimise(trial, free, bounds, held, tol / 4, share=share)
         gain += before.value(held) - trial.value(held)
-    return Choice(trial, bounds, scale, spans, gain, shared)
+    is_short = bool(shared) or trial.squares < state.squares / 2
+    return Choice(trial, bounds, scale, spans, gain, shared, is_short)
 
 
 def _leeway_for_noise(trial: Trial) -> float:

@@ -145,7 +145,13 @@ class _Curves(_Term):
         self._departure = np.zeros(term.size)
         if reported:
             self._departure = term.values_of(reported.predictor.smooths[position]) - self.values
-        self._departure = np.hypot(self._departure, doubt_about_warp(fit.solution, position))
+        if term.layout.warp and fit.solution.choice and not fit.problem.noise_terms:
+            scale = fit.solution.scale * term.spec.design_effect
+            for curve in (each.weighted for each in self._fits):
+                cells = curve.component.cells
+                y = curve.partial_residuals(self.values[cells], self.scores[cells])
+                doubt = doubt_about_warp(curve, y, scale)
+                self._departure[cells] = np.hypot(self._departure[cells], doubt)
         self._has_bias = reported is not None or is_judged_locally(term.components[0])
         self._directions = [leading_directions(each, fit.solution.choice) for each in self._fits]
         if position in fit.solution.shares:
