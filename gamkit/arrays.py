@@ -36,17 +36,22 @@ Indices: TypeAlias = NDArray[np.intp]
 
 Mask: TypeAlias = NDArray[np.bool_]
 
-_SHARED_ONES = 2**19
+_SHARED_ROWS = 2**19
 
 
 def ones(n_rows: int) -> Floats:
     """A vector of ones, not to be written to. Pieces of the usual size all share one."""
-    return _shared_ones()[:n_rows] if n_rows <= _SHARED_ONES else np.ones(n_rows)
+    return _shared(1.0)[:n_rows] if n_rows <= _SHARED_ROWS else np.ones(n_rows)
+
+
+def zeros(n_rows: int) -> Floats:
+    """Likewise, of zeros."""
+    return _shared(0.0)[:n_rows] if n_rows <= _SHARED_ROWS else np.zeros(n_rows)
 
 
 @functools.cache
-def _shared_ones() -> Floats:
-    shared = np.ones(_SHARED_ONES)
+def _shared(value: float) -> Floats:
+    shared = np.full(_SHARED_ROWS, value)
     shared.flags.writeable = False
     return shared
 

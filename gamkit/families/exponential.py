@@ -119,7 +119,7 @@ class Family(Likelihood):
             with np.errstate(all="ignore"):
                 # Each piece about its own mean, so that a large origin costs no digits.
                 spread = y - response / (total + 1e-300)
-                squares = (weights * spread) @ spread
+                squares = weights @ np.square(spread, out=spread)
             n_mixed = np.count_nonzero(y * y != y) if self.is_binomial else 1
             return np.array([len(y), total, response, exposure, squares, n_mixed])
 

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from gamkit.arrays import Codes, Floats, Indices, Matrix, beside, ones
+from gamkit.arrays import Codes, Floats, Indices, Matrix, beside, ones, zeros
 from gamkit.errors import blaming
 from gamkit.families import Likelihood, Observed, Working
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, GroupBasis, NodeBasis, Stencil
@@ -50,8 +50,14 @@ class Piece:
 
     def predictor(self, blocks: Sequence[Floats], shift: float = 0.0) -> Floats:
         """η = offset + Σ basis·block + shift."""
-        eta = np.full(len(self.response), shift) if self.offset is None else self.offset + shift
-        for basis, block in zip(self.bases, blocks, strict=True):
+        dense, *others = self.bases
+        assert isinstance(dense, DenseBasis)
+        eta = dense.times(blocks[0])
+        if self.offset is not None:
+            eta += self.offset
+        if shift:
+            eta += shift
+        for basis, block in zip(others, blocks[1:], strict=True):
             if block.any():
                 basis.spread(block, eta)
         return eta
@@ -153,8 +159,14 @@ class Problem:
         return self.pieces.map(lambda piece: piece.predictor(blocks, shift))
 
     def observed(self, coefficients: Floats) -> Partitions[Observed]:
-        blocks = self.blocks(coefficients)
-        return self.pieces.map(lambda p: Observed(p.response, p.predictor(blocks), p.prior_weights))
+        blocks, is_null = self.blocks(coefficients), not coefficients.any()
+
+        def of_piece(piece: Piece) -> Observed:
+            is_zero = is_null and piece.offset is None
+            eta = zeros(len(piece.response)) if is_zero else piece.predictor(blocks)
+            return Observed(piece.response, eta, piece.prior_weights)
+
+        return self.pieces.map(of_piece)
 
     @property
     def smooth_slices(self) -> list[slice]:

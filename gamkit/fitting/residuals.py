@@ -169,8 +169,14 @@ def linearise(
                 dict(zip(needed, tables, strict=True)),
             )
 
-    pieces = problem.pieces.map(expand)
-    (deviance, pearson), node_weights, scores, tables = pieces.total(summarise)
+    # With tables, least squares never needs the rows' residuals again, so they are not kept.
+    keeps_rows = not (wanted and family.is_linear)
+    pieces = problem.pieces.map(expand) if keeps_rows else InMemory[Expanded]([])
+    (deviance, pearson), node_weights, scores, tables = (
+        pieces.total(summarise)
+        if keeps_rows
+        else problem.pieces.total(lambda piece: summarise(expand(piece)))
+    )
     known |= tables
     residuals: Residuals = TableResiduals(scores, known) if wanted else RowResiduals(pieces, known)
     return Linearisation(
@@ -178,7 +184,9 @@ def linearise(
         float(pearson),
         node_weights or [term.prior for term in problem.terms],
         np.concatenate(scores),
-        profiled(residuals, problem, pieces) if math.isfinite(deviance) else residuals,
+        profiled(residuals, problem, pieces)
+        if keeps_rows and math.isfinite(deviance)
+        else residuals,
     )
 
 

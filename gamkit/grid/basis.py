@@ -142,8 +142,12 @@ class DenseBasis:
     def collect(self, rows: Floats) -> Floats:
         return np.asarray(self.columns @ rows)
 
+    def times(self, values: Floats) -> Floats:
+        """B·values. BLAS is slow with a single column."""
+        return np.asarray(values[0] * self.columns[0] if self.size == 1 else values @ self.columns)
+
     def spread(self, values: Floats, out: Floats, weights: Floats = ONES) -> None:
-        rows = np.dot(values, self.columns)
+        rows = self.times(values)
         if weights.size:
             rows *= weights
         out += rows

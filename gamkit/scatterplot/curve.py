@@ -88,9 +88,10 @@ def smooth(
     """
     require_flag("exact", exact)
     family = make_family("gaussian" if family is None else family, link)
-    reader, design = ScatterReader.learn(
-        x, y, weights, missing, family.is_binomial, family.response_range
-    )
+    with threads():
+        reader, design = ScatterReader.learn(
+            x, y, weights, missing, family.is_binomial, family.response_range
+        )
     smoother = make_smoother(kind, reader.in_days(options), len(reader.predictors))
     design = _counted_once(design) if smoother.automatic else design
     rows = _scatter(design)
@@ -305,7 +306,7 @@ class SmoothCurve:
             values[rows] = self._estimate(x[rows], derivative)
 
         with threads():
-            in_parallel(fill, chunks(len(x), 2**16))
+            in_parallel(fill, chunks(len(x), 2**17))
         if self._is_link_scale(which):
             return values
         return self._mean_slope(x) * values if derivative else self.family.mean(values)

@@ -19,7 +19,7 @@ from gamkit.scatterplot.domain import Domain
 from gamkit.scatterplot.linear_map import Binned, LinearMap
 from gamkit.scatterplot.scatter import Scatter, as_floats
 from gamkit.smoothers.base import NodeSmoother
-from gamkit.smoothers.curves import NodeCurve, Trend
+from gamkit.smoothers.curves import NodeCurve, Trend, is_within
 from gamkit.smoothers.layout import Layout, stacked
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.robust import pseudo_residuals
@@ -61,7 +61,7 @@ class LinearEstimate:
     response: Floats
     robustness: Floats | None
 
-    @property
+    @cached_property
     def domain(self) -> Domain:
         return Domain.of(self.smoother, self.layout)
 
@@ -75,7 +75,17 @@ class LinearEstimate:
         return self.operator.smoothness
 
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
-        return self.domain.evaluate(self.curve, x, derivative)
+        domain = self.domain
+        if not derivative and self._cubics and is_within(x, domain.low, domain.high):
+            return self._cubics(x)
+        return domain.evaluate(self.curve, x, derivative)
+
+    @cached_property
+    def _cubics(self) -> NodeCurve | None:
+        """One table for the curve and its trend, which is quicker to evaluate than the two."""
+        domain = self.domain
+        is_simple = len(domain.low) == 1 and domain.period is None
+        return self.curve.cubics(domain.low[0], domain.high[0]) if is_simple else None
 
     def row_kernel(self, x: Floats, derivative: int) -> Matrix:
         own = self._ordinary if self.robustness is None else self._map(self.robustness)
@@ -122,7 +132,8 @@ class LinearEstimate:
 def fit_alone(smoother: NodeSmoother, rows: Scatter, family: Family, exact: bool) -> Fit:
     """The model of an intercept and one term."""
     weights = None if (rows.weights == 1).all() else rows.weights
-    data = Rows(ones(len(rows))[None], (), (SmoothColumns(rows.x),), None, rows.y, weights)
+    dense = (rows.weights if weights is None else ones(len(rows)))[None]
+    data = Rows(dense, (), (SmoothColumns(rows.x),), None, rows.y, weights)
     specs, intercept = [TermSpec("x", smoother, len(rows.x))], ParametricLayout.intercept_only()
     with threads():
         controls = Controls(exact=exact, keeps_origin=True)
