@@ -16,7 +16,7 @@ from gamkit.inference.fitted import FittedModel
 from gamkit.inference.quadratic_forms import chi_square_tail
 from gamkit.inference.tables import wald_test
 from gamkit.model import refitted
-from gamkit.noise.borrowed import Borrowed
+from gamkit.noise.shared import SharedNoise
 from gamkit.results import GAMResults
 
 _COLUMNS = ("df_diff", "deviance_diff", "test", "df_test", "statistic", "pvalue")
@@ -97,7 +97,7 @@ def _with_the_same_noise(fits: tuple[GAMResults, ...]) -> tuple[GAMResults, ...]
             "Different noise was added to these fits, so they can be compared only if they have "
             "the same rows in the same order."
         )
-    noise = Borrowed.of([(fit._model, fit._design(None)) for fit in fits])
+    noise = SharedNoise.of([(fit._model, fit._design(None)) for fit in fits])
     wanted = (
         frozenset(noise.gains),
         0 if noise.counted is None else len(designs[0].rows) - len(noise.counted),

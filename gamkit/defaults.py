@@ -138,7 +138,7 @@ simulation, 2 lowers the error by 5%, but bands then cover 3 points less where t
 
 QUANTILE_OBSERVED_SHARE = 0.75
 """Of the observed curvature in a row's weight; the rest is the expected one. At 0, steps overshoot
-at lone rows, and 3 of 27 real data sets did not converge. At 1, far rows would have no weight."""
+at single rows, and 3 of 27 real data sets did not converge. At 1, far rows get no weight."""
 
 QUANTILE_OUTLIER_RATIO = 2.5
 """A pilot whose residuals' standard deviation is this many robust ones is fitted again."""
@@ -184,7 +184,7 @@ of the usual spacings."""
 # Noise
 
 NOISE_PRICE = 6.0
-"""The fall in −2·REML for which a noise term is added, plus 2·log of the number on offer."""
+"""The fall in −2·REML for which a noise term is added, plus 2·log of the number proposed."""
 
 SERIAL_SCORE, ROUGH_DF = 2.0, 10
 """Serial noise is tried at this z score, or beside a trend of more df than this. They only save
@@ -201,10 +201,10 @@ TRIAL_ROWS, TRIAL_DF = 1000, 60
 is refined. Following the noise to the end would take many times as long as the fit itself."""
 
 FEWEST_NOISE_NODES, MOST_NOISE_NODES = 15, 2_000_000
-"""Noise is offered on this many times or tied values. Fewer cannot tell it from a curve."""
+"""Noise is proposed on this many times or tied values. Fewer cannot tell it from a curve."""
 
 LEAST_TIED_SHARE, LEAST_REGULAR_SHARE = 0.1, 0.5
-"""Of a predictor's values, the share that must be tied for `tied()` to be offered. Of the gaps
+"""Of a predictor's values, the share that must be tied for `tied()` to be proposed. Of the gaps
 between plain numbers, the share that must be one step for them to count as times."""
 
 LEAST_REPEATED_SHARE, REPEATS_BY_CHANCE = 0.1, 1e-6
@@ -270,7 +270,7 @@ NONLINEAR_SHARES = 0.63, 0.23, 0.04, 0.1
 FEWEST_TAIL_ROWS, MOST_TAIL_SHARE = 24, 0.06
 """The shortest and the longest tail that is tested. On fewer rows a score is far from normal."""
 
-WILD_RESIDUAL = 3.0
+OUTLYING_RESIDUAL = 3.0
 """In standard deviations. From here to one more, a row is by degrees left out of a second test."""
 
 MOST_LEVELS_AS_COLUMNS = 400

@@ -21,9 +21,9 @@ from gamkit.inference.fitted import FittedModel, Precomputed
 from gamkit.inference.outcome import describe, issue_warnings
 from gamkit.inference.workspace import Workspace
 from gamkit.interactions import interaction_terms
-from gamkit.noise.borrowed import Borrowed
-from gamkit.noise.offers import Offer
+from gamkit.noise.proposals import Proposal
 from gamkit.noise.search import Candidate, search, with_noise
+from gamkit.noise.shared import SharedNoise
 from gamkit.partitioned import PartitionedResults, Source
 from gamkit.results import GAMResults
 from gamkit.smoothers.registry import make_smoother
@@ -38,7 +38,7 @@ class Fitter:
     family: Likelihood
     controls: Controls
     n_jobs: int | None
-    noise: str | Borrowed
+    noise: str | SharedNoise
     cov_type: str = "nonrobust"
     groups: Any = None
     reading: Mapping[str, Any] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class Fitter:
         """The fit, with at most `n_pairs` interactions added."""
         fit, results = self._of_formula(formula, data)
         if pairs := interaction_terms(results, n_pairs):
-            found = Borrowed.of([(results._model, results._design(None))])
+            found = SharedNoise.of([(results._model, results._design(None))])
             fitter = replace(self, noise=found, earlier=fit)
             with muting([MissingDataWarning]):  # It has been given once.
                 fit, results = fitter._of_formula(" + ".join([formula, *pairs]), data)
@@ -92,20 +92,20 @@ class Fitter:
         self, spec: ModelSpec, design: Design, cov_type: CovType
     ) -> tuple[Fit, GAMResults]:
         counted = None
-        if isinstance(self.noise, Borrowed):
-            (spec, design), counted = self.noise.given_to(spec, design), self.noise.counted
+        if isinstance(self.noise, SharedNoise):
+            (spec, design), counted = self.noise.added_to(spec, design), self.noise.counted
         rows = design.rows if counted is None else design.rows[counted]
         terms = [term_spec(term) for term in spec.smooth_terms]
         pieces = partitioned(rows, terms, whole=not self.family.is_sum_over_rows)
-        work, offers = self._run(
+        work, proposals = self._run(
             spec, pieces, len(rows), design.n_missing, cov_type, InMemory([rows])
         )
-        if isinstance(self.noise, Borrowed):
+        if isinstance(self.noise, SharedNoise):
             n_repeated = len(design.rows) - len(rows)
             work = replace(
                 work, model=replace(work.model, added=self.noise.gains, n_repeated=n_repeated)
             )
-        design = replace(design, rows=with_noise(design.rows, offers))
+        design = replace(design, rows=with_noise(design.rows, proposals))
         return work.fit, self._results(work, design)
 
     def _run(
@@ -116,7 +116,7 @@ class Fitter:
         n_missing: int,
         cov_type: CovType,
         whole: Partitions[Rows] | None = None,
-    ) -> tuple[Workspace, Sequence[Offer]]:
+    ) -> tuple[Workspace, Sequence[Proposal]]:
         """The fit, and the noise terms that were added to the formula's."""
         engine: Callable[..., Fit] = fit_model
         if self.earlier:
@@ -143,7 +143,7 @@ class Fitter:
             added=dict(best.gains),
             n_repeated=n_rows - best.fit.problem.n_rows,
         )
-        return Workspace(model, best.fit, best.data, self.n_jobs), best.offers
+        return Workspace(model, best.fit, best.data, self.n_jobs), best.proposals
 
 
 def term_spec(term: SmoothTerm) -> TermSpec:

@@ -22,7 +22,7 @@ from gamkit.formula.clusters import cluster_labels
 from gamkit.formula.response import check_survival
 from gamkit.inference.workspace import Workspace
 from gamkit.interactions import most_interactions
-from gamkit.noise.borrowed import Borrowed
+from gamkit.noise.shared import SharedNoise
 from gamkit.partitioned import is_dask_frame
 from gamkit.quantiles.fitter import QuantileFitter
 from gamkit.report.progress import Progress
@@ -50,7 +50,7 @@ def gam(
     missing: str = "warn",
     cov_type: str = "nonrobust",
     cov_kwds: Mapping[str, Any] | None = None,
-    noise: str | Borrowed = "auto",
+    noise: str | SharedNoise = "auto",
     interactions: int | str = 0,
     select: bool = False,
     exact: bool = False,
@@ -140,7 +140,7 @@ def gam(
     [0.05, 0.37]
     """
     _check_options(select, exact, tol, max_iter, n_jobs)
-    if not isinstance(noise, Borrowed):
+    if not isinstance(noise, SharedNoise):
         require_choice("noise", noise, ("auto", "independent"))
     n_pairs = most_interactions(interactions, data)
     groups = cluster_labels(cov_type, cov_kwds)
@@ -177,7 +177,7 @@ def fitter_for(family: Likelihood) -> type[Fitter]:
     return next((own for kind, own in _FITTERS.items() if isinstance(family, kind)), Fitter)
 
 
-def refitted(fit: GAMResults, noise: Borrowed) -> GAMResults:
+def refitted(fit: GAMResults, noise: SharedNoise) -> GAMResults:
     """The same model of the same rows, with some other fits' noise too."""
     model, design, work = fit._model, fit._design(None), fit._derived
     terms = work.fit.problem.terms if isinstance(work, Workspace) else []

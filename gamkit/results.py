@@ -18,8 +18,8 @@ from gamkit.grid.threads import threads, threads_for
 from gamkit.inference import prediction, tables
 from gamkit.inference.fitted import Derived, FittedModel, Precomputed
 from gamkit.inference.lazy import LazyRows
+from gamkit.inference.methods import Terms
 from gamkit.inference.prediction import PredictionResults
-from gamkit.inference.questions import Terms
 from gamkit.inference.variance import predictor_variance
 from gamkit.tabular.methods import TableMethods
 

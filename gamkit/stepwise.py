@@ -22,7 +22,7 @@ from gamkit.formula.frame import read_weights
 from gamkit.formula.parsing import parse
 from gamkit.formula.tables import Table
 from gamkit.model import gam
-from gamkit.noise.borrowed import Borrowed
+from gamkit.noise.shared import SharedNoise
 from gamkit.results import GAMResults
 from gamkit.survival.results import CoxResults
 
@@ -141,7 +141,10 @@ def stepwise(
         weights = np.where(used, 1.0 if given is None else given.floats(), 0.0)
 
     # Every candidate has the whole formula's noise, or the criterion would compare that too.
-    options["noise"], spec = Borrowed.of([(whole._model, whole._design(None))]), whole._model.spec
+    options["noise"], spec = (
+        SharedNoise.of([(whole._model, whole._design(None))]),
+        whole._model.spec,
+    )
     written = tuple(term for term in spec.terms if term.label not in whole._model.added)
     scope = _Scope.of(replace(spec, terms=written), [keep] if isinstance(keep, str) else keep)
 

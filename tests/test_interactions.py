@@ -7,7 +7,7 @@ from scipy import stats
 
 import gamkit
 from gamkit import GamError, gam
-from gamkit.interactions.search import _evidence
+from gamkit.interactions.search import _log_bayes_factor
 
 FORMULA = "y ~ s(a) + s(b) + s(c) + g + C(k)"
 
@@ -64,7 +64,7 @@ def test_the_evidence_is_a_ratio_of_marginal_likelihoods():
     rng = np.random.default_rng(0)
     columns = rng.normal(size=(40, 3))
     y = columns @ [1, 0, -0.5] + rng.normal(size=40)
-    evidence, variance = _evidence(y @ columns, columns.T @ columns)
+    evidence, variance = _log_bayes_factor(y @ columns, columns.T @ columns)
     covariances = np.eye(40) + variance * columns @ columns.T, np.eye(40)
     with_pair, without = (stats.multivariate_normal(cov=each).logpdf(y) for each in covariances)
     assert evidence == pytest.approx(2 * (with_pair - without))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from gamkit.distributional.results import DistributionResults, stacked
 from gamkit.errors import GamError
-from gamkit.inference.questions import Terms
+from gamkit.inference.methods import Terms
 from gamkit.results import GAMResults
 
 

@@ -21,7 +21,7 @@ from gamkit.grid.threads import threads
 from gamkit.inference import prediction
 from gamkit.inference.fitted import Precomputed
 from gamkit.inference.lazy import LazyRows
-from gamkit.inference.questions import Terms
+from gamkit.inference.methods import Terms
 from gamkit.inference.submodel import Submodel
 from gamkit.results import GAMResults
 
@@ -249,23 +249,23 @@ class DistributionResults(GAMResults):
     # Averages
 
     def _average(
-        self, question: Callable[..., pd.DataFrame], data: Any, weights: Any, exclude: Terms
+        self, tabulate: Callable[..., pd.DataFrame], data: Any, weights: Any, exclude: Terms
     ) -> pd.DataFrame:
         """For classes, the rows of each in turn, with its label in the column `class`."""
         from gamkit.distributional.averages import JointSummation, outline
 
         parts = self._submodels(exclude)
         if not self._has_own_mean:
-            return self._parts[0]._average(question, data, weights, sorted(parts[0].excluded))
+            return self._parts[0]._average(tabulate, data, weights, sorted(parts[0].excluded))
 
         def summer(number: int | None, asked: Any) -> Any:
             own = asked.submodel, asked.settings, asked.slope_of, asked.by
             return self._sum(data, weights, JointSummation(*own, parts=parts, number=number))
 
         if not self._classes:
-            return question(outline(parts), functools.partial(summer, None))
+            return tabulate(outline(parts), functools.partial(summer, None))
         numbers = range(len(self._classes))
-        tables = [question(outline(parts), functools.partial(summer, k)) for k in numbers]
+        tables = [tabulate(outline(parts), functools.partial(summer, k)) for k in numbers]
         return stacked(tables, self._classes)
 
     def _population(self, data: Any, weights: Any, columns: Sequence[str]) -> Any:

@@ -13,9 +13,9 @@ import numpy as np
 
 from gamkit import defaults
 from gamkit.families import Likelihood
+from gamkit.fitting.extraction import extract_predictor
 from gamkit.fitting.fit import Fit, fit_model
 from gamkit.fitting.problem import Problem
-from gamkit.fitting.readout import read_out
 from gamkit.fitting.scorer import Task
 from gamkit.fitting.scoring import local_scoring
 from gamkit.fitting.solution import Controls
@@ -79,7 +79,7 @@ def _held(
     family = start.family
     problem = Problem(data, old.n_rows, old.parametric, specs, layouts, controls.select, family)
     (solution,) = local_scoring([Task(problem, family, controls, start, start)])
-    return Fit(*read_out(solution))
+    return Fit(*extract_predictor(solution))
 
 
 def _zero(n_predictors: int) -> TermFunction:

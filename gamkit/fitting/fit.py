@@ -12,10 +12,10 @@ from gamkit import defaults
 from gamkit.arrays import Floats
 from gamkit.errors import GamError
 from gamkit.families import Likelihood
+from gamkit.fitting.extraction import extract_predictor
 from gamkit.fitting.limits import within_limits
 from gamkit.fitting.preview import carried_over, sample_for
 from gamkit.fitting.problem import Problem
-from gamkit.fitting.readout import read_out
 from gamkit.fitting.refinement import refined_layouts
 from gamkit.fitting.scorer import Task
 from gamkit.fitting.scoring import local_scoring
@@ -92,9 +92,9 @@ def fit_model(
     controls: Controls,
 ) -> Fit:
     """Fit the additive model η = offset + X·β + Σ smooths."""
-    return fit_together([stages(data, n_rows, parametric, specs, family, controls, is_alone=True)])[
-        0
-    ]
+    return fit_together(
+        [stages(data, n_rows, parametric, specs, family, controls, is_only_predictor=True)]
+    )[0]
 
 
 def fit_together(predictors: Sequence[Stages]) -> list[Fit]:
@@ -108,7 +108,7 @@ def fit_together(predictors: Sequence[Stages]) -> list[Fit]:
         solutions = local_scoring(tasks)
         for k, own in enumerate(predictors):
             if k in fits:
-                fits[k] = Fit(*read_out(solutions[k]), fits[k].pilot)
+                fits[k] = Fit(*extract_predictor(solutions[k]), fits[k].pilot)
             else:
                 try:
                     tasks[k] = own.send(solutions[k])
@@ -127,7 +127,7 @@ def stages(
     specs: Sequence[TermSpec],
     family: Likelihood,
     controls: Controls,
-    is_alone: bool = False,
+    is_only_predictor: bool = False,
 ) -> Stages:
     """One predictor's fit. It hands out each problem in turn, and is sent its solution."""
     robust = next((spec.label for spec in specs if spec.smoother.is_robust), None)
@@ -136,7 +136,7 @@ def stages(
             f"{robust}: robust=True needs the gaussian family, the identity link and all the rows "
             "in memory."
         )
-    model = _Model(n_rows, parametric, family, controls, is_alone)
+    model = _Model(n_rows, parametric, family, controls, is_only_predictor)
     has_noise = any(isinstance(spec.smoother, Noise) for spec in specs)
     stand_ins = [
         replace(spec, smoother=stand_in(spec.smoother, spec.n_predictors, has_noise))
@@ -177,7 +177,7 @@ class _Model:
     parametric: ParametricLayout
     family: Likelihood
     controls: Controls
-    is_alone: bool
+    is_only_predictor: bool
     """Whether it is the only linear predictor."""
 
     def first_layouts(
@@ -223,7 +223,9 @@ class _Model:
             solution = yield Task(
                 problem, self.family, controls, start, pilot.as_start if pilot else None
             )
-            fit = Fit(*read_out(as_single_smoother(solution, controls.keeps_origin)), pilot)
+            fit = Fit(
+                *extract_predictor(as_single_smoother(solution, controls.keeps_origin)), pilot
+            )
             if refinements == defaults.MOST_REFINEMENTS or (
                 controls.is_trial and solution.is_rough
             ):
@@ -245,7 +247,7 @@ class _Model:
         return Problem(data, n_rows, self.parametric, specs, layouts, select, self.family)
 
     def _sample(self, data: Partitions[Rows], specs: Sequence[TermSpec]) -> InMemory[Rows] | None:
-        return sample_for(data, self.n_rows, specs, self.family) if self.is_alone else None
+        return sample_for(data, self.n_rows, specs, self.family) if self.is_only_predictor else None
 
     def _previewed(self, whole: Problem, sample: InMemory[Rows]) -> tuple[Problem, Start | None]:
         """With a start from a rough fit to the `sample`, unless that is too small to be fitted."""
@@ -254,7 +256,9 @@ class _Model:
         try:
             problem = self._problem(sample, sum(map(len, sample.pieces)), specs, layouts)
             fit = Fit(
-                *read_out(local_scoring([Task(problem, self.family, controls, None, None)])[0])
+                *extract_predictor(
+                    local_scoring([Task(problem, self.family, controls, None, None)])[0]
+                )
             )
         except GamError:
             return whole, None

@@ -321,7 +321,7 @@ class Penalties:
         return self._start.smoothness[position][level].flexibility
 
     def _anchor(self, position: int, level: int, weights: Floats) -> Anchor | None:
-        """For a curve with no penalty, which in local scoring could run off after a lone row."""
+        """For an unpenalised curve, which in local scoring could diverge at an isolated row."""
         term = self.problem.curve_terms[position]
         part = term.components[level]
         if self._pilot is None or self._pilot.family.is_linear or part.smoother.is_penalised:

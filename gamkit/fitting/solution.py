@@ -33,7 +33,7 @@ class Controls:
     exact: bool = False
     on_sweep: Callable[[float], None] = _ignore
     keeps_origin: bool = False
-    """Whether a lone smoother is given y itself, even if it does not pass a constant."""
+    """Whether a single smoother is given y itself, even if it does not pass a constant."""
     is_trial: bool = False
     """Whether to stop refining once a curve `is_rough`, as noise may then take its place."""
 

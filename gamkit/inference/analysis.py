@@ -12,8 +12,8 @@ import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import blaming
+from gamkit.fitting.extraction import aliased_columns, design_coefficients
 from gamkit.fitting.fit import Fit
-from gamkit.fitting.readout import aliased_columns, design_coefficients
 from gamkit.fitting.warping import doubt_about_warp
 from gamkit.formula.clusters import CovType
 from gamkit.grid.threads import in_parallel
@@ -32,8 +32,8 @@ from gamkit.inference.term_tests import (
     Alternatives,
     TermTests,
     large_variance_test,
+    outlier_scores,
     variance_tests,
-    wild_scores,
 )
 from gamkit.smoothers.curves import Trend
 from gamkit.smoothers.plugin import Plugin
@@ -206,11 +206,11 @@ class _Curves(_Term):
     def tests(self, model: ModelBased, covariance: Covariance) -> TermTests:
         system, alternatives, block = model.system, self._alternatives, self.block
         scores, own = self.scores @ alternatives.columns, system.model[block]
-        wild = wild_scores(
+        outlying = outlier_scores(
             self.term, self._fits, self.values, self.scores, covariance.scale_of(block)
         )
         # Beside noise, partial residuals are magnified, and are no guide to outliers.
-        wild = wild @ alternatives.columns * (self.position not in self.solution.shares)
+        outlying = outlying @ alternatives.columns * (self.position not in self.solution.shares)
 
         def test(level: int | None, removed: Indices) -> tuple[tuple[float, float], Matrix]:
             chosen = alternatives.chosen(level)
@@ -220,7 +220,7 @@ class _Curves(_Term):
                 df=min(variance.df, df_beside_noise(self.solution, self.position))
             )
             return alternatives.pvalues(
-                chosen, scores[chosen], adjusted, variance, wild[:, chosen]
+                chosen, scores[chosen], adjusted, variance, outlying[:, chosen]
             ), adjusted
 
         pvalues, adjusted = test(None, own[self._n_levels :])

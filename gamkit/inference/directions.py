@@ -43,7 +43,7 @@ class Directions:
     """The smoother that they come from."""
 
 
-def plausible_operator(fit: CurveFit, choice: Choice | None) -> Operator:
+def rougher_operator(fit: CurveFit, choice: Choice | None) -> Operator:
     """A curve's smoother, made as much rougher as its choice of smoothness is uncertain."""
     part = fit.weighted.component
     if choice and part in choice.spans:
@@ -54,7 +54,7 @@ def plausible_operator(fit: CurveFit, choice: Choice | None) -> Operator:
 def leading_directions(fit: CurveFit, choice: Choice | None) -> Directions:
     """Found from the smoother's action on test curves, with one round of subspace iteration."""
     operator, component, trend = (
-        plausible_operator(fit, choice),
+        rougher_operator(fit, choice),
         fit.weighted.component,
         fit.weighted.trend,
     )

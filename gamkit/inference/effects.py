@@ -129,7 +129,7 @@ class ParametricEffect(Effect):
 
     def _design(self, values: Sequence[Floats], derivative: int) -> Matrix:
         if not derivative:
-            return self.term.matrix(values) - self.derived.coverage.column_means[self.term.columns]
+            return self.term.matrix(values) - self.derived.outline.column_means[self.term.columns]
         axis = self._require_one_axis()
         sample = self.term.sample[axis]
         step = np.ptp(sample) * 10.0 ** (derivative - 6.5)
@@ -275,7 +275,7 @@ class SmoothEffect(Effect):
         return [np.concatenate(parts) for parts in zip(*grids, strict=True)]
 
     def marks(self) -> Sequence[Matrix]:
-        marks = self.derived.coverage.marks[self.position]
+        marks = self.derived.outline.marks[self.position]
         return [np.column_stack(self.in_own_units(list(each.T))) for each in marks]
 
 

@@ -169,7 +169,7 @@ class Derived(Protocol):
     @property
     def analysis(self) -> Analysis: ...
     @property
-    def coverage(self) -> DataOutline: ...
+    def outline(self) -> DataOutline: ...
     @property
     def contributions(self) -> Contributions | None: ...
 
@@ -182,7 +182,7 @@ class Precomputed:
     llf: float
     null_deviance: float
     analysis: Analysis
-    coverage: DataOutline
+    outline: DataOutline
     contributions: Contributions | None = None
     """A file of format version 1 has none."""
     survival: SurvivalSummary | None = None
@@ -196,6 +196,6 @@ class Precomputed:
             derived.llf,
             derived.null_deviance,
             derived.analysis,
-            derived.coverage,
+            derived.outline,
             derived.contributions,
         )

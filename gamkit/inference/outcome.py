@@ -15,8 +15,8 @@ from gamkit.errors import (
     SmoothnessWarning,
     warn,
 )
+from gamkit.fitting.extraction import aliased_columns, design_coefficients
 from gamkit.fitting.fit import Fit
-from gamkit.fitting.readout import aliased_columns, design_coefficients
 from gamkit.fitting.solution import Iteration, Solution
 from gamkit.formula import ModelSpec, SmoothTerm
 from gamkit.inference.fitted import FittedModel, TermSummary

@@ -13,8 +13,8 @@ from gamkit.fitting.fit import Fit
 from gamkit.inference.directions import Directions
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.spline import ChainTuner
-from gamkit.smoothers.tails import tamed
-from gamkit.smoothers.thinning import tells_of_rows, thinned, through
+from gamkit.smoothers.tails import with_limited_slopes
+from gamkit.smoothers.thinning import reveals_rows, thinned, through
 from gamkit.terms.functions import AdditivePredictor
 from gamkit.terms.smooth import CurveTerm
 
@@ -29,7 +29,9 @@ def reported_predictor(fit: Fit) -> AdditivePredictor:
         scale = solution.scale * term.spec.design_effect
         curves = zip(term.components, function.curves, strict=True)
         own = (
-            tamed(_reported(term, solution.curves[part], curve, scale), part.smoother, part.nodes)
+            with_limited_slopes(
+                _reported(term, solution.curves[part], curve, scale), part.smoother, part.nodes
+            )
             for part, curve in curves
         )
         smooths[position] = replace(function, curves=tuple(own))
@@ -50,7 +52,7 @@ def is_thinned(term: CurveTerm, fit: CurveFit) -> bool:
     """`exact=True` and a given `lam` ask for the solution of one stated problem, and get it."""
     is_stated = term.layout.exact or term.spec.smoother.smoothness is not None
     is_spline = isinstance(fit.weighted.tuner, ChainTuner)
-    return is_spline and not is_stated and tells_of_rows(fit.operator.nodes)
+    return is_spline and not is_stated and reveals_rows(fit.operator.nodes)
 
 
 def reported_errors(

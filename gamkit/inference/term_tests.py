@@ -90,13 +90,13 @@ class Alternatives:
         scores: Floats,
         adjusted: Matrix,
         variance: ScoreVariance,
-        wild: Matrix,
+        outlying: Matrix,
     ) -> tuple[float, float]:
         """Of no effect and of a line, from the `chosen` columns' scores at the fit.
 
         `adjusted` are their products, less what the rest of the model explains. For each test,
-        `wild` has the part of the scores that is due to one outlying row; the p-value is the larger
-        of those with and without it.
+        `outlying` has the part of the scores that is due to one outlying row; the p-value is the
+        larger of those with and without it.
         """
         null_scores, products = (scores + adjusted[0])[1:], adjusted[1:, 1:]
         matrix, frequency = variance.matrix[1:, 1:], self.frequencies[chosen[1:] - 1]
@@ -116,7 +116,7 @@ class Alternatives:
                 for scores in both[: 1 + (both[0] != both[1]).any()]
             )
 
-        effect, bend = (np.array([null_scores, null_scores - each[1:]]) for each in wild)
+        effect, bend = (np.array([null_scores, null_scores - each[1:]]) for each in outlying)
         sizes = lines, slow, middling, is_cosine, ramps
         pvalue = nonlinear = test(effect, matrix, sizes, defaults.EFFECT_SHARES)
         if lines.any():
@@ -174,23 +174,25 @@ def _ramps(counts: Floats) -> Matrix:
     return np.hstack(list(np.log(np.maximum(lengths / ranks[:, :, None], 1))))
 
 
-def wild_scores(
+def outlier_scores(
     term: CurveTerm, fits: Sequence[CurveFit], values: Floats, scores: Floats, scale: float
 ) -> Matrix:
     """On the nodes, each level's most telling outlier: from a constant, and from a line."""
-    wild = np.zeros((2, term.size))
+    outlying = np.zeros((2, term.size))
     for part, fit in zip(term.components, fits, strict=True):
         nodes, weights = replace(part.nodes, warp=None), fit.weighted.weights
         y = fit.weighted.partial_residuals(values[part.cells], scores[part.cells])
         lines = TrendFit(nodes, weights, 1)
         leverages = weights * np.vecdot(lines.columns, lines.columns) / weights.sum()
         deleted = (y - lines.fitted(y)) / np.maximum(1 - leverages, 1e-6)
-        for own, residuals in zip(wild, (y - weights @ y / weights.sum(), deleted), strict=True):
+        for own, residuals in zip(
+            outlying, (y - weights @ y / weights.sum(), deleted), strict=True
+        ):
             sizes = np.abs(residuals) * np.sqrt(weights / scale) * (nodes.counts < _FEW_ROWS)
-            shares = np.clip(sizes - defaults.WILD_RESIDUAL, 0, 1)
+            shares = np.clip(sizes - defaults.OUTLYING_RESIDUAL, 0, 1)
             node = np.argmax(shares * sizes**2 * leverages / np.maximum(nodes.counts, 1))
             own[np.arange(term.size)[part.cells][node]] = (shares * weights * residuals)[node]
-    return wild
+    return outlying
 
 
 def _pseudo_inverse(matrix: Matrix) -> Matrix:

@@ -10,9 +10,9 @@ import numpy as np
 
 from gamkit.arrays import Floats
 from gamkit.families import Observed
-from gamkit.fitting.evidence import scale_beside_noise
 from gamkit.fitting.fit import Fit, fit_model
 from gamkit.fitting.solution import Controls
+from gamkit.fitting.whole_fit import scale_beside_noise
 from gamkit.grid.partitions import Partitions
 from gamkit.grid.threads import threads
 from gamkit.inference.analysis import Analysis, analyse
@@ -156,7 +156,7 @@ class Workspace:
             return summarise_contributions(self.model, self.data, self._means[1])
 
     @cached_property
-    def coverage(self) -> DataOutline:
+    def outline(self) -> DataOutline:
         marks = (tuple(map(rug, term.nodes)) for term in self.fit.problem.terms)
         return DataOutline(self._means[0], tuple(marks))
 

@@ -63,7 +63,7 @@ def search(
     problem = _Problem.of(predictors, residuals)
     threshold = 2 * math.log(len(pairs)) + defaults.FIRST_INTERACTION_EVIDENCE
     if len(pairs) > defaults.PAIRS_TO_TEST:
-        rough = problem.rough_evidence()
+        rough = problem.approximate_log_bayes_factors()
         pairs = sorted(pairs, key=lambda pair: -rough[pair])[: defaults.PAIRS_TO_TEST]
     tested = sorted(map(problem.tested, pairs), key=lambda each: -each.evidence)
     if tested[0].evidence < threshold:
@@ -116,7 +116,7 @@ class _Problem:
             predictors, roots.astype(single), mains.astype(single), pearson.astype(single), clusters
         )
 
-    def rough_evidence(self) -> Matrix:
+    def approximate_log_bayes_factors(self) -> Matrix:
         """For all pairs at once: each product of two modes is taken alone, at a middling v."""
         values = np.zeros((len(self.predictors), _MODES_TO_SCREEN, len(self.roots)), np.float32)
         for own, each in zip(values, self.predictors, strict=True):
@@ -145,11 +145,11 @@ class _Problem:
         else:
             variance = ((self.clusters @ (columns * self.residuals).T) ** 2).sum()
         inflation = max(float(variance / (np.trace(information) + 1e-30)), 1.0)
-        evidence = _evidence(scores / math.sqrt(inflation), information)[0]
+        evidence = _log_bayes_factor(scores / math.sqrt(inflation), information)[0]
         return _Tested(pair, columns, scores.astype(np.float64), inflation, evidence)
 
 
-def _evidence(scores: Floats, information: Matrix) -> tuple[float, float]:
+def _log_bayes_factor(scores: Floats, information: Matrix) -> tuple[float, float]:
     """Its greatest value, and the v at which that is."""
     values, vectors = np.linalg.eigh(information)
     spread = 1 + _VARIANCES[:, None] * np.maximum(values, 0)
@@ -182,7 +182,10 @@ class _Shortlist:
         left, chosen = dict(enumerate(self.spans)), dict[int, float]()
         while left and len(chosen) < most:
             root = math.sqrt(scale)
-            found = {k: _evidence(scores[at] / root, information[at, at]) for k, at in left.items()}
+            found = {
+                k: _log_bayes_factor(scores[at] / root, information[at, at])
+                for k, at in left.items()
+            }
             best = max(found, key=lambda k: found[k][0])
             evidence, variance = found[best]
             if evidence < defaults.FURTHER_INTERACTION_EVIDENCE:

@@ -18,16 +18,16 @@ from gamkit.terms.functions import TermFunction
 from gamkit.terms.uncertainty import RandomUncertainty
 
 
-def check_whole(model: FittedModel, settled: Precomputed) -> None:
+def check_whole(model: FittedModel, derived: Precomputed) -> None:
     """Require that records which are each valid describe one model."""
-    posterior, coverage = settled.analysis.posterior, settled.coverage
+    posterior, outline = derived.analysis.posterior, derived.outline
     n_columns, terms = len(model.spec.column_names), model.spec.smooth_terms
-    by_column = model.predictor.params, posterior.params, coverage.column_means
+    by_column = model.predictor.params, posterior.params, outline.column_means
     require(all(len(each) == n_columns for each in by_column), "the coefficients do not match")
     require((model.aliased < n_columns).all() and model.nobs, "a count is out of range")
-    _check_baseline(model, settled)
-    by_term = model.predictor.smooths, posterior.smooths, coverage.marks
-    sizes = {len(each) for each in (*by_term, model.smooths, settled.analysis.tests)}
+    _check_baseline(model, derived)
+    by_term = model.predictor.smooths, posterior.smooths, outline.marks
+    sizes = {len(each) for each in (*by_term, model.smooths, derived.analysis.tests)}
     require(sizes == {len(terms)}, "the smooth terms do not match")
     for term, function, uncertainty, marks in zip(terms, *by_term, strict=True):
         with blaming(term.label):
@@ -37,11 +37,11 @@ def check_whole(model: FittedModel, settled: Precomputed) -> None:
             require(widths == [len(term.predictors)] * len(function.curves), "its rug is wrong")
 
 
-def _check_baseline(model: FittedModel, settled: Precomputed) -> None:
+def _check_baseline(model: FittedModel, derived: Precomputed) -> None:
     problem, strata = "the baseline hazard does not match", model.spec.strata
-    require((settled.survival is not None) == model.family.is_survival, problem)
-    if settled.survival:
-        baseline, n_normals = settled.survival.baseline, settled.analysis.posterior.params.shape[1]
+    require((derived.survival is not None) == model.family.is_survival, problem)
+    if derived.survival:
+        baseline, n_normals = derived.survival.baseline, derived.analysis.posterior.params.shape[1]
         require(len(baseline.sizes) == (len(strata.levels or ()) if strata else 1), problem)
         require(baseline.values.shape[1] == n_normals + 2, problem)
 
@@ -54,7 +54,7 @@ def check_predictors(parts: Sequence[tuple[FittedModel, Precomputed]]) -> None:
         return require(len(parts) == 1 or are_separate, "it has predictors to spare")
     found = [model.family for model, _ in parts]
     require(_states(found) == _states(family.predictors.values()), "its predictors do not match")
-    sizes = (settled.analysis.posterior.params.shape[1] for _, settled in parts)
+    sizes = (derived.analysis.posterior.params.shape[1] for _, derived in parts)
     rows, normals = (-1, 0) if constants is None else constants.shape
     return require(rows == family.n_extra and normals <= min(sizes), "its errors do not match")
 

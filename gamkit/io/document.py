@@ -38,20 +38,20 @@ def _exported(model: FittedModel, derived: Precomputed, keep_noise: bool | None)
 def write_archive(
     path: str | os.PathLike[str],
     model: FittedModel,
-    settled: Precomputed,
+    derived: Precomputed,
     others: Sequence[Part] = (),
     keep_noise: bool | None = None,
 ) -> None:
     """`others` are the linear predictors after the first."""
-    parts = (_exported(*part, keep_noise) for part in ((model, settled), *others))
-    (model, settled), *others = parts
+    parts = (_exported(*part, keep_noise) for part in ((model, derived), *others))
+    (model, derived), *others = parts
     arrays = Arrays()
     document = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": version("gamkit"),
         "model": dump(Model, model, arrays),
-        "inference": dump(Inference, settled, arrays),
+        "inference": dump(Inference, derived, arrays),
     }
     if others:
         document["others"] = [

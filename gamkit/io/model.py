@@ -252,6 +252,6 @@ class Inference(Record):
     llf: AnyFloat
     null_deviance: AnyFloat
     analysis: Analysis
-    coverage: DataOutline
+    outline: DataOutline = field(name="coverage")
     contributions: Contributions | None = None
     survival: SurvivalSummary | None = None

@@ -77,9 +77,10 @@ def dump(schema: Any, value: Any, arrays: Arrays) -> Any:
         # A float that is not finite is left for the check on reading, which names its place.
         return None if schema is float and not math.isfinite(value) else schema(value)
     tag, own = schema.__struct_config__.tag, schema.overrides(value)
+    keys = schema.__struct_encode_fields__
     return ({"type": tag} if tag else {}) | {
-        name: dump(field, own[name] if name in own else getattr(value, name), arrays)
-        for name, field in _fields(schema).items()
+        key: dump(field, own[name] if name in own else getattr(value, name), arrays)
+        for key, (name, field) in zip(keys, _fields(schema).items(), strict=True)
     }
 
 

@@ -36,10 +36,10 @@ def autocorrelation(
             process = Process(tally.points, curve.process.time_constant)
             return _table(tally, process, curve(tally.points), variance, scale)
     curves = [k for k, summary in enumerate(model.smooths) if not summary.is_random]
-    for offer in Screen(model.spec, InMemory([rows]), len(rows), curves).offers:
-        if offer.kind == "ar1":
-            tally = Tally.of(stacked(offer.read(rows).x), values)
-            if tally.is_series(offer, len(rows)):
+    for proposal in Screen(model.spec, InMemory([rows]), len(rows), curves).proposals:
+        if proposal.kind == "ar1":
+            tally = Tally.of(stacked(proposal.read(rows).x), values)
+            if tally.is_series(proposal, len(rows)):
                 return _table(tally, Process(tally.points, 0.0), 0.0, 0.0, scale)
     return None
 

@@ -20,7 +20,7 @@ from gamkit.arrays import Floats, Mask, Matrix
 from gamkit.fitting.fit import Fit
 from gamkit.formula import ModelSpec
 from gamkit.grid.partitions import Partitions
-from gamkit.noise.offers import Offer, groupings, smoothed_places, texts_of
+from gamkit.noise.proposals import Proposal, groupings, smoothed_places, texts_of
 from gamkit.smoothers.layout import stacked
 from gamkit.smoothers.noise import distinct_points, same_series
 from gamkit.terms.noise import usual_step
@@ -122,14 +122,17 @@ class Tally(NamedTuple):
     def is_linked(self) -> Mask:
         return same_series(self.points)
 
-    def is_series(self, offer: Offer, n_rows: int) -> bool:
+    def is_series(self, proposal: Proposal, n_rows: int) -> bool:
         """Dates, or numbers that fill much of a lattice, with a row for each or for each group."""
         gaps = np.diff(self.points[:, -1])[self.is_linked]
-        is_date, is_indexed = offer.places[-1].variable.is_date, len(self.points) >= 0.95 * n_rows
+        is_date, is_indexed = (
+            proposal.places[-1].variable.is_date,
+            len(self.points) >= 0.95 * n_rows,
+        )
         if len(gaps) < defaults.FEWEST_NOISE_NODES:
             return False
         if is_date:
-            return is_indexed or len(offer.places) == 1
+            return is_indexed or len(proposal.places) == 1
         steps = gaps / usual_step(gaps)
         on_lattice = np.mean(np.abs(steps - np.rint(steps)) < 0.02) > 0.99
         return bool(
@@ -156,16 +159,16 @@ class Screen:
         return dict(zip([*readers, RESPONSE], found, strict=False))
 
     @cached_property
-    def offers(self) -> list[Offer]:
-        offers = (each for position in self.automatic for each in self._offers(position))
-        return list({offer.term.label: offer for offer in offers}.values())
+    def proposals(self) -> list[Proposal]:
+        proposals = (each for position in self.automatic for each in self._proposals(position))
+        return list({proposal.term.label: proposal for proposal in proposals}.values())
 
     @property
     def price(self) -> float:
-        """The fall in −2·REML that a term must bring. It rises with the number on offer."""
-        return defaults.NOISE_PRICE + 2 * math.log(max(len(self.offers), 1))
+        """The fall in −2·REML that a term must bring. It rises with the number proposed."""
+        return defaults.NOISE_PRICE + 2 * math.log(max(len(self.proposals), 1))
 
-    def _offers(self, position: int) -> Iterator[Offer]:
+    def _proposals(self, position: int) -> Iterator[Proposal]:
         places = smoothed_places(self.spec, position)
         samples = [self.samples[place.text] for place in places]
         is_cyclic = self.spec.smooth_terms[position].options.get("period") is not None
@@ -178,50 +181,61 @@ class Screen:
             and not is_cyclic
             and self.n_rows <= defaults.MOST_ROWS_FOR_TIED_NOISE
         ):
-            yield Offer("tied", tuple(places))
+            yield Proposal("tied", tuple(places))
         for place, sample in zip(places, samples, strict=True):
             if not (place.variable.is_date or sample.may_count_time):
                 continue
             is_shared = place.variable.is_date and sample.n_values <= defaults.MOST_NOISE_NODES
             if is_shared or (may_fit and not sample.is_tied):
-                yield Offer("ar1", (place,))
+                yield Proposal("ar1", (place,))
             for group in groupings(self.spec) if may_fit and sample.is_tied else ():
                 if sample.counts.max(initial=0) <= len(group.variable.levels or ()):
-                    yield Offer("ar1", (group, place))
+                    yield Proposal("ar1", (group, place))
 
-    def scores(self, fit: Fit, data: Partitions[Rows], offers: Sequence[Offer]) -> list[float]:
-        """For each offer, its z score over the one that calls for a refit. `data` are the fit's."""
+    def scores(
+        self, fit: Fit, data: Partitions[Rows], proposals: Sequence[Proposal]
+    ) -> list[float]:
+        """For each proposal, its z score as a multiple of the one that calls for a refit."""
         family, predictor = fit.solution.family, fit.predictor
-        keys = {offer.term.label: tuple(place.text for place in offer.places) for offer in offers}
-        distinct = {keys[offer.term.label]: offer for offer in offers}
+        keys = {
+            proposal.term.label: tuple(place.text for place in proposal.places)
+            for proposal in proposals
+        }
+        distinct = {keys[proposal.term.label]: proposal for proposal in proposals}
 
-        stride = self._stride(offers)
+        stride = self._stride(proposals)
 
         def tallies(rows: Rows) -> list[Tally]:
             rows = rows[np.arange(0, len(rows), stride)] if stride > 1 else rows
             working = family.working(rows.y, predictor(rows), rows.weights)
             squares = working.scores**2
             values = np.ones(len(rows)), working.full_weights, working.scores, squares, squares**2
-            return [Tally.of(stacked(offer.read(rows).x), values) for offer in distinct.values()]
+            return [
+                Tally.of(stacked(proposal.read(rows).x), values) for proposal in distinct.values()
+            ]
 
         totals = data.total(tallies, lambda a, b: list(map(Tally.merged, a, b)))
         found = dict(zip(distinct, totals, strict=True))
-        return [self._score(fit, offer, found[keys[offer.term.label]]) for offer in offers]
+        return [
+            self._score(fit, proposal, found[keys[proposal.term.label]]) for proposal in proposals
+        ]
 
-    def _stride(self, offers: Sequence[Offer]) -> int:
+    def _stride(self, proposals: Sequence[Proposal]) -> int:
         """Of many rows with few values, every so many will show any tied noise that matters."""
-        if any(offer.kind == "ar1" for offer in offers):
+        if any(proposal.kind == "ar1" for proposal in proposals):
             return 1
-        samples = ([self.samples[place.text] for place in offer.places] for offer in offers)
+        samples = (
+            [self.samples[place.text] for place in proposal.places] for proposal in proposals
+        )
         most = max(math.prod(each.n_values + 1 / each.share for each in own) for own in samples)
         return max(int(self.n_rows / max(_SCREENED_ROWS, _ROWS_PER_VALUE * most)), 1)
 
-    def _score(self, fit: Fit, offer: Offer, tally: Tally) -> float:
-        size, time, dfs = len(tally.points), offer.places[-1], fit.solution.term_dfs
+    def _score(self, fit: Fit, proposal: Proposal, tally: Tally) -> float:
+        size, time, dfs = len(tally.points), proposal.places[-1], fit.solution.term_dfs
         terms = self.spec.smooth_terms
         own = [k for k in fit.solution.aliasing.swept if time.text in texts_of(terms[k])]
         df = 1 + sum(dfs[k] + 1 for k in own)
-        if offer.kind == "tied":
+        if proposal.kind == "tied":
             n_tied = np.count_nonzero(tally.sums[0] > 1)
             if n_tied < max(defaults.FEWEST_NOISE_NODES, defaults.LEAST_TIED_SHARE * size):
                 return 0.0
@@ -230,7 +244,7 @@ class Screen:
                 tally.tied_score(df * tally.sums[0].sum() / self.n_rows) / math.sqrt(self.price),
                 float(df > 0.6 * size),
             )
-        if not tally.is_series(offer, self.n_rows):
+        if not tally.is_series(proposal, self.n_rows):
             return 0.0
         trends = [dfs[k] for k in own if terms[k].options.get("period") is None]
         is_rough = max(trends, default=0) > defaults.ROUGH_DF

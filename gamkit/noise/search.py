@@ -9,13 +9,13 @@ import numpy as np
 
 from gamkit import defaults
 from gamkit.errors import GamError
-from gamkit.fitting.evidence import generalised_cross_validation, restricted_deviance
 from gamkit.fitting.fit import Fit
 from gamkit.fitting.solution import Solution
+from gamkit.fitting.whole_fit import generalised_cross_validation, restricted_deviance
 from gamkit.formula import ModelSpec
 from gamkit.grid.partitions import Partitions
 from gamkit.inference.noise import rise_without
-from gamkit.noise.offers import Offer
+from gamkit.noise.proposals import Proposal
 from gamkit.noise.repeats import without_repeats
 from gamkit.noise.screens import RESPONSE, Screen
 from gamkit.smoothers.base import NodeSmoother
@@ -34,7 +34,7 @@ class Candidate:
     fit: Fit
     whole: Partitions[Rows] | None = None
     """The `data` in one piece, if that is at hand. Each piece costs a vector on a noise term."""
-    offers: tuple[Offer, ...] = ()
+    proposals: tuple[Proposal, ...] = ()
     gains: Mapping[str, float] = field(default_factory=dict)
     """By label, how far each added term lowered −2·REML."""
 
@@ -44,8 +44,8 @@ class Candidate:
         return self.fit.pilot or self.fit
 
 
-def with_noise(rows: Rows, offers: Sequence[Offer]) -> Rows:
-    return replace(rows, smooths=(*rows.smooths, *(offer.read(rows) for offer in offers)))
+def with_noise(rows: Rows, proposals: Sequence[Proposal]) -> Rows:
+    return replace(rows, smooths=(*rows.smooths, *(proposal.read(rows) for proposal in proposals)))
 
 
 def search(
@@ -72,45 +72,45 @@ def search(
 
     if any(each.is_robust for each in smoothers):
         return plain(False)
-    is_long = n_rows >= defaults.TRIAL_ROWS and any(each.kind == "ar1" for each in screen.offers)
+    is_long = n_rows >= defaults.TRIAL_ROWS and any(each.kind == "ar1" for each in screen.proposals)
     first = plain(is_long)
     if is_long and (first.chooser.solution.is_rough or first.fit.solution.is_rough):
         best = _add_terms(first, screen, fitter)
-        if any(each.kind == "ar1" for each in best.offers) and not _oscillates(best):
+        if any(each.kind == "ar1" for each in best.proposals) and not _oscillates(best):
             return best
         first = plain(False)
     return _add_terms(first, screen, fitter)
 
 
 def _add_terms(best: Candidate, screen: Screen, fitter: Fitter) -> Candidate:
-    """Try the offer with the highest score next."""
-    offers, scores = list(screen.offers), list[float]()
+    """Try the proposal with the highest score next."""
+    proposals, scores = list(screen.proposals), list[float]()
     sizes = sorted(term.size for term in best.fit.problem.random_terms.values())
     if len(sizes) > 2 and sum(sizes[:-2]) > defaults.MOST_LEVELS_BESIDE_SERIAL_NOISE:
-        offers = [each for each in offers if each.kind != "ar1"]
+        proposals = [each for each in proposals if each.kind != "ar1"]
     for _ in range(defaults.MOST_NOISE_REFITS):
         solution = best.chooser.solution
         if solution.scale <= solution.least_scale:  # Only ties can leave no error at all.
-            offers, scores = [each for each in offers if each.kind == "tied"], []
-        if not offers or solution.choice is None or solution.drift is not None:
+            proposals, scores = [each for each in proposals if each.kind == "tied"], []
+        if not proposals or solution.choice is None or solution.drift is not None:
             break
-        scores = scores or screen.scores(best.chooser, best.data, offers)
+        scores = scores or screen.scores(best.chooser, best.data, proposals)
         # Serial noise holds tied noise as a special case, so it goes first.
-        ranks = [(s >= 1, o.kind == "ar1", s) for o, s in zip(offers, scores, strict=True)]
+        ranks = [(s >= 1, o.kind == "ar1", s) for o, s in zip(proposals, scores, strict=True)]
         top = ranks.index(max(ranks))
-        offer, score = offers.pop(top), scores.pop(top)
+        proposal, score = proposals.pop(top), scores.pop(top)
         if score < 1:
             break
         try:
-            trial = _extended(best, offer, fitter)
+            trial = _extended(best, proposal, fitter)
         except GamError:  # A term that nobody asked for must not cost them their fit.
             break
         gain = _gain(solution, trial.chooser.solution)
         is_sound = trial.fit.solution.remaining < 1 and trial.fit.solution.drift is None
         if gain > screen.price and is_sound and not _is_a_cycle(trial, best):
-            best = replace(trial, gains={**best.gains, offer.term.label: gain})
-            offers, scores = [each for each in offers if not each.repeats(offer)], []
-        elif offer.kind == "tied":  # The others scored less.
+            best = replace(trial, gains={**best.gains, proposal.term.label: gain})
+            proposals, scores = [each for each in proposals if not each.repeats(proposal)], []
+        elif proposal.kind == "tied":  # The others scored less.
             break
     return best
 
@@ -123,16 +123,16 @@ def _gain(before: Solution, after: Solution) -> float:
     return rise_without(after.choice, added) if after.term_dfs[added] > after.df / 2 else 0.0
 
 
-def _extended(earlier: Candidate, offer: Offer, fitter: Fitter) -> Candidate:
-    spec = replace(earlier.spec, terms=(*earlier.spec.terms, offer.term))
-    data = (earlier.whole or earlier.data).map(lambda rows: with_noise(rows, [offer]))
+def _extended(earlier: Candidate, proposal: Proposal, fitter: Fitter) -> Candidate:
+    spec = replace(earlier.spec, terms=(*earlier.spec.terms, proposal.term))
+    data = (earlier.whole or earlier.data).map(lambda rows: with_noise(rows, [proposal]))
     fit = fitter(spec, data, earlier.fit.problem.n_rows, False)
-    return Candidate(spec, data, fit, None, (*earlier.offers, offer))
+    return Candidate(spec, data, fit, None, (*earlier.proposals, proposal))
 
 
 def _is_a_cycle(trial: Candidate, earlier: Candidate) -> bool:
     """REML takes a fast, regular wave for AR(1) noise, though a spline fits it better."""
-    if trial.offers[-1].kind != "ar1" or not _oscillates(trial):
+    if trial.proposals[-1].kind != "ar1" or not _oscillates(trial):
         return False
     errors = [generalised_cross_validation(each.chooser.solution) for each in (earlier, trial)]
     return errors[0] < defaults.CYCLE_GAIN * errors[1]
@@ -140,9 +140,9 @@ def _is_a_cycle(trial: Candidate, earlier: Candidate) -> bool:
 
 def _oscillates(candidate: Candidate) -> bool:
     """Whether the noise of a single series is far from AR(1), whose correlations are positive."""
-    solution, offers = candidate.chooser.solution, candidate.offers
-    for offer, cells in zip(offers[::-1], solution.problem.smooth_slices[::-1], strict=False):
-        if offer.kind == "ar1" and len(offer.places) == 1:
+    solution, proposals = candidate.chooser.solution, candidate.proposals
+    for proposal, cells in zip(proposals[::-1], solution.problem.smooth_slices[::-1], strict=False):
+        if proposal.kind == "ar1" and len(proposal.places) == 1:
             noise = solution.coefficients[cells]
             spectrum = np.abs(np.fft.rfft(noise, 2 << len(noise).bit_length())) ** 2
             covariances = np.fft.irfft(spectrum)

@@ -11,7 +11,7 @@ from gamkit.formula import Design
 from gamkit.formula.partitioned import Shared, shared
 from gamkit.grid.partitions import InMemory, Partitions, add
 from gamkit.grid.process import SharedSetting
-from gamkit.partitioned.census import Census
+from gamkit.partitioned.checksum import Checksum
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,7 +38,7 @@ class OnDask(Partitions[T]):
     partitions: Sequence[Any]
     """A delayed pandas frame for each piece."""
     read: Callable[[Any], Design]
-    on_pass: Callable[[Census], None]
+    on_pass: Callable[[Checksum], None]
     steps: tuple[Callable[[Any], Any], ...] = ()
     """The functions that lead from a frame's design to its piece."""
 
@@ -61,7 +61,7 @@ class OnDask(Partitions[T]):
             merged = [merge(*pair) for pair in zip(sums[::2], sums[1::2], strict=False)]
             sums = merged + sums[2 * len(merged) :]
         with _large_graphs.held():
-            result: tuple[Census, R] = sums[0].compute()
+            result: tuple[Checksum, R] = sums[0].compute()
         self.on_pass(result[0])
         return result[1]
 
@@ -77,16 +77,16 @@ def _branches(chains: Sequence[Sequence[Callable[[Any], Any]]], design: Design) 
     return tuple(reduce(lambda piece, step: step(piece), steps, design) for steps in chains)
 
 
-def _summarise(frame: Any, steps: Shared) -> tuple[Census, Any]:
+def _summarise(frame: Any, steps: Shared) -> tuple[Checksum, Any]:
     read, *others = steps.value
     piece = read(frame)
-    census = Census.of(piece)
+    checksum = Checksum.of(piece)
     for step in others:
         piece = step(piece)
-    return census, piece
+    return checksum, piece
 
 
 def _merge(
-    combine: Callable[[R, R], R], a: tuple[Census, R], b: tuple[Census, R]
-) -> tuple[Census, R]:
+    combine: Callable[[R, R], R], a: tuple[Checksum, R], b: tuple[Checksum, R]
+) -> tuple[Checksum, R]:
     return a[0] + b[0], combine(a[1], b[1])

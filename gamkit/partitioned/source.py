@@ -13,7 +13,7 @@ from gamkit.formula import Design, ModelSpec, learn_partitioned
 from gamkit.formula.clusters import Clusters, labels_in, read_clusters
 from gamkit.formula.partitioned import is_dask_series, narrowed, one_pass, with_weights
 from gamkit.formula.tables import Table
-from gamkit.partitioned.census import Census
+from gamkit.partitioned.checksum import Checksum
 from gamkit.partitioned.partitions import OnDask
 
 
@@ -23,7 +23,7 @@ class Source:
     frame: Any
     columns: frozenset[str]
     """Those that training reads."""
-    census: Census | None = None
+    checksum: Checksum | None = None
     """What the first pass found."""
     clusters: Clusters | None = None
     others: tuple[ModelSpec, ...] = ()
@@ -67,9 +67,9 @@ class Source:
         return replace(self, frame=frame, columns=columns, clusters=Clusters.of(name, found))
 
     def designs(self, on_pass: Callable[[], None]) -> OnDask[Design]:
-        def note(census: Census) -> None:
-            self.census = self.census or census
-            self.census.check_same(census)
+        def note(checksum: Checksum) -> None:
+            self.checksum = self.checksum or checksum
+            self.checksum.check_same(checksum)
             on_pass()
 
         partitions = narrowed(self.frame, self.columns).to_delayed()
@@ -78,7 +78,7 @@ class Source:
     @property
     def has_rising_labels(self) -> bool:
         """If so, a label names one row, however Dask joins or splits the partitions."""
-        return self.census is not None and self.census.ends is not None
+        return self.checksum is not None and self.checksum.ends is not None
 
     def sample(self, share: float) -> Design:
         """Bring a seeded share of each partition's rows to this process."""

@@ -17,7 +17,7 @@ from gamkit import defaults
 from gamkit.formula.clusters import CovType
 from gamkit.inference.fitted import FittedModel
 from gamkit.inference.workspace import Workspace
-from gamkit.noise.offers import Offer
+from gamkit.noise.proposals import Proposal
 from gamkit.quantiles.pilot import LocationScale, fenced
 from gamkit.terms.rows import Rows
 
@@ -25,25 +25,31 @@ from gamkit.terms.rows import Rows
 def pilot_beside_noise(
     rows: Rows,
     make_pilot: Callable[[Rows, CovType], LocationScale],
-    fit_mean: Callable[[Rows], tuple[Workspace, Sequence[Offer]]],
+    fit_mean: Callable[[Rows], tuple[Workspace, Sequence[Proposal]]],
 ) -> tuple[LocationScale, CovType]:
     """A spread that varies can pass for noise, so what is found must also be found given that."""
     bounded = replace(rows, response=fenced(rows.y))
-    work, offers = fit_mean(bounded)
-    clustered, cov_type = _clustered(rows, work.model, offers)
+    work, proposals = fit_mean(bounded)
+    clustered, cov_type = _clustered(rows, work.model, proposals)
     pilot = make_pilot(clustered, cov_type)
-    if not offers or work.model.n_repeated or fit_mean(replace(bounded, weights=pilot.weights))[1]:
+    if (
+        not proposals
+        or work.model.n_repeated
+        or fit_mean(replace(bounded, weights=pilot.weights))[1]
+    ):
         return pilot, cov_type
     return make_pilot(rows, CovType()), CovType()
 
 
-def _clustered(rows: Rows, mean: FittedModel, offers: Sequence[Offer]) -> tuple[Rows, CovType]:
+def _clustered(
+    rows: Rows, mean: FittedModel, proposals: Sequence[Proposal]
+) -> tuple[Rows, CovType]:
     """From a model of the `mean`, and the noise terms that were added to it; the first decides."""
-    if offers:
-        offer, summary = offers[0], mean.smooths[-len(offers)]
-        *keys, last = offer.read(rows).x
-        name = "value of " + ", ".join(place.text for place in offer.places)
-        if offer.kind == "ar1":
+    if proposals:
+        proposal, summary = proposals[0], mean.smooths[-len(proposals)]
+        *keys, last = proposal.read(rows).x
+        name = "value of " + ", ".join(place.text for place in proposal.places)
+        if proposal.kind == "ar1":
             distinct, steps = np.unique(last, return_inverse=True)
             rho = summary.correlations["rho"]
             length = defaults.QUANTILE_BLOCK_LENGTH * (1 + rho) / max(1 - rho, 1e-9)
@@ -51,7 +57,7 @@ def _clustered(rows: Rows, mean: FittedModel, offers: Sequence[Offer]) -> tuple[
             count = max(
                 int(len(distinct) / length), -(-defaults.QUANTILE_FEWEST_BLOCKS // n_series)
             )
-            last, name = steps * count // len(distinct), f"block of {offer.places[-1].text}"
+            last, name = steps * count // len(distinct), f"block of {proposal.places[-1].text}"
         keys.append(last)
     elif mean.n_repeated:
         keys, name = [rows.y, *(x for each in rows.smooths for x in each.x)], "set of copied rows"

@@ -18,7 +18,7 @@ from gamkit.inference.fitted import FittedModel, Precomputed
 from gamkit.inference.outcome import issue_warnings
 from gamkit.inference.workspace import Workspace
 from gamkit.interactions import interaction_terms
-from gamkit.noise.offers import Offer
+from gamkit.noise.proposals import Proposal
 from gamkit.quantiles.dependence import pilot_beside_noise
 from gamkit.quantiles.pilot import LocationScale
 from gamkit.quantiles.results import QuantileResults
@@ -67,7 +67,7 @@ class QuantileFitter(Fitter):
         def make_pilot(rows: Rows, cov_type: CovType) -> LocationScale:
             return LocationScale.of(rows, spec.layout, terms, self.controls, cov_type)
 
-        def fit_mean(rows: Rows) -> tuple[Workspace, Sequence[Offer]]:
+        def fit_mean(rows: Rows) -> tuple[Workspace, Sequence[Proposal]]:
             gaussian = replace(self, family=make_likelihood())
             return gaussian._run(spec, partitioned(rows, terms), len(rows), 0, CovType())
 

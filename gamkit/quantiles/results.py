@@ -11,7 +11,7 @@ import pandas as pd
 from gamkit.arrays import Floats
 from gamkit.errors import GamError
 from gamkit.families.quantile import Quantile
-from gamkit.inference.questions import Terms
+from gamkit.inference.methods import Terms
 from gamkit.results import GAMResults
 
 if TYPE_CHECKING:

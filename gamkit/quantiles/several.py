@@ -15,8 +15,8 @@ from gamkit.errors import GamError, require_choice
 from gamkit.formula import Predictor
 from gamkit.formula.partitioned import is_dask_frame
 from gamkit.inference.fitted import Precomputed
+from gamkit.inference.methods import Terms
 from gamkit.inference.prediction import PredictionResults
-from gamkit.inference.questions import Terms
 from gamkit.quantiles.results import QuantileResults, draw_shares, fitted_quantiles
 from gamkit.results import GAMResults
 

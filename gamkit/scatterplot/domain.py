@@ -1,4 +1,4 @@
-"""Where a lone curve was fitted, and how it is evaluated there and beyond."""
+"""Where a single curve was fitted, and how it is evaluated there and beyond."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ from gamkit.smoothers.curves import NodeCurve, Trend, is_within
 from gamkit.smoothers.layout import Layout, stacked
 from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.robust import pseudo_residuals
-from gamkit.smoothers.tails import tamed
+from gamkit.smoothers.tails import with_limited_slopes
 from gamkit.terms.base import TermSpec
 from gamkit.terms.rows import ParametricLayout, Rows, SmoothColumns
 
@@ -50,7 +50,7 @@ class FittedCurve:
 
 @dataclass(frozen=True)
 class LinearEstimate:
-    """A lone fit on the scale of the link, which is linear in its working response."""
+    """A single fit on the scale of the link, which is linear in its working response."""
 
     smoother: NodeSmoother
     rows: Scatter
@@ -129,7 +129,7 @@ class LinearEstimate:
         return LinearMap(binned, operator.linearised(self.response), self.domain)
 
 
-def fit_alone(smoother: NodeSmoother, rows: Scatter, family: Family, exact: bool) -> Fit:
+def fit_single_term(smoother: NodeSmoother, rows: Scatter, family: Family, exact: bool) -> Fit:
     """The model of an intercept and one term."""
     weights = None if (rows.weights == 1).all() else rows.weights
     dense = (rows.weights if weights is None else ones(len(rows)))[None]
@@ -144,7 +144,7 @@ def by_local_scoring(
     smoother: NodeSmoother, scatter: Scatter, family: Family, exact: bool
 ) -> LinearEstimate:
     rows = scatter.seen_by(smoother)
-    fit = fit_alone(smoother, rows, family, exact)
+    fit = fit_single_term(smoother, rows, family, exact)
     solution, term = fit.solution, fit.problem.terms[0]
     if solution.drift is not None:
         message = "Some rows are predicted perfectly, so the curve has no finite estimate there."
@@ -160,7 +160,7 @@ def by_local_scoring(
     else:
         ((part, own),) = solution.curves.items()
         operator, response = own.operator, own.response
-        curve = tamed(
+        curve = with_limited_slopes(
             own.curve(solution.coefficients[fit.problem.cells[part]]), smoother, part.nodes
         )
     origin = np.zeros(len(rows.x))

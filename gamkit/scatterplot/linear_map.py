@@ -1,4 +1,4 @@
-"""A lone fit as a linear map from the rows: its effective kernel and its variance."""
+"""A single fit as a linear map from the rows: its effective kernel and its variance."""
 
 from __future__ import annotations
 

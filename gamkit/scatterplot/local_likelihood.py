@@ -16,7 +16,7 @@ from gamkit.grid.partitions import InMemory
 from gamkit.grid.threads import threads
 from gamkit.inference.outcome import warn_if_out_of_reach
 from gamkit.scatterplot.domain import Domain, tabulated
-from gamkit.scatterplot.estimate import fit_alone
+from gamkit.scatterplot.estimate import fit_single_term
 from gamkit.scatterplot.linear_map import Binned
 from gamkit.scatterplot.scatter import Scatter
 from gamkit.smoothers.curves import NodeCurve, Piecewise
@@ -93,7 +93,7 @@ def fit_local_likelihood(
         raise GamError(f"criterion={smoother.criterion!r} is for the gaussian family only.")
     rows, smoothness, scale = scatter.seen_by(smoother), smoother.smoothness, 1.0
     if smoother.automatic or family.n_extra or not family.known_scale:
-        solution = fit_alone(smoother, rows, family, exact and smoother.automatic).solution
+        solution = fit_single_term(smoother, rows, family, exact and smoother.automatic).solution
         assert isinstance(solution.family, Family)
         family = solution.family.for_null_model
         scale = 1.0 if family.known_scale else solution.scale

@@ -36,7 +36,7 @@ class Nodes:
     axes: tuple[Floats, ...] | None = None
     """If the nodes are a full product grid (last axis fastest), its axes."""
     is_guarded: bool = False
-    """Whether a lone row must not be interpolated: in local scoring, or beside other smooths."""
+    """Whether to avoid interpolating an isolated row: in local scoring, or beside other smooths."""
     period: Period = None
     """The smoother's. A trend has no slope along a cyclic axis."""
     warp: Warp | None = None

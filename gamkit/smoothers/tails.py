@@ -15,18 +15,18 @@ from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.warped import Warped
 
 
-def tamed(curve: NodeCurve, smoother: NodeSmoother, nodes: Nodes) -> NodeCurve:
+def with_limited_slopes(curve: NodeCurve, smoother: NodeSmoother, nodes: Nodes) -> NodeCurve:
     """A curve whose smoothness was given, or that has no ends, stays as it is."""
     if not smoother.warps or nodes.n_predictors > 1:
         return curve
     ends = nodes.compressed.points[[0, -1]]
     if isinstance(curve, Warped):
-        return replace(curve, curve=_Tamed(curve.curve, ends))
-    return _Tamed(curve, ends)
+        return replace(curve, curve=_LimitedSlopes(curve.curve, ends))
+    return _LimitedSlopes(curve, ends)
 
 
 @dataclass(frozen=True)
-class _Tamed(NodeCurve):
+class _LimitedSlopes(NodeCurve):
     """It leaves along its tangent or along a chord to its end, whichever is the flatter.
 
     If the two disagree in sign it leaves level. A line goes on as it was, but a last wiggle, which

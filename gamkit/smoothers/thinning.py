@@ -25,7 +25,7 @@ _MOST_HALVINGS = 30
 _MOST_CELLS_PER_NODE = 4
 
 
-def tells_of_rows(nodes: Nodes) -> bool:
+def reveals_rows(nodes: Nodes) -> bool:
     """Whether a spline with these knots does. If many rows share each, it tells only of groups."""
     return not nodes.exact or nodes.counts[nodes.counts > 0].min() < 2 * defaults.ROWS_PER_KNOT
 

@@ -1,8 +1,8 @@
 """Wider windows for a kernel estimator where rows are sparse.
 
-One bandwidth cannot suit both the bulk of a skewed predictor and its tail, where it leaves rows
-alone in their windows. The link of a lone count of 0 or of a lone binary outcome is infinite, and
-local scoring heads there. And two terms that both interpolate a row never settle how to share it.
+One bandwidth cannot suit both the bulk of a skewed predictor and its tail, where a window may hold
+one row. The link of a single count of 0 or of a single binary outcome is infinite, so local scoring
+diverges. And if two terms both interpolate a row, backfitting cannot split it between them.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _TYPICAL = np.linspace(0.02, 0.98, 25)
 
 
 def needs_widening(nodes: Nodes) -> bool:
-    """Where a lone row must not be interpolated, and in a very long tail."""
+    """Where an isolated row must not be interpolated, and in a very long tail."""
     rows = nodes.histograms[0]
     through = np.cumsum(_without_masses(rows.counts))
     lower, upper = rows.values[np.searchsorted(through, through[-1] * np.array([0.25, 0.75]))]

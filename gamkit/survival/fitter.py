@@ -8,7 +8,7 @@ from gamkit.fitter import Fitter
 from gamkit.formula import Design
 from gamkit.inference.fitted import FittedModel, Precomputed
 from gamkit.inference.workspace import Workspace
-from gamkit.survival.finishing import centred, check_design
+from gamkit.survival.centring import centred, check_design
 from gamkit.survival.results import CoxResults
 
 

@@ -22,7 +22,7 @@ from gamkit.grid.threads import threads
 from gamkit.inference.averages import read_settings
 from gamkit.inference.fitted import Precomputed, SurvivalSummary
 from gamkit.inference.loadings import Loadings
-from gamkit.inference.questions import Terms
+from gamkit.inference.methods import Terms
 from gamkit.results import GAMResults
 from gamkit.survival.baseline import ExactBaseline, SavedBaseline
 from gamkit.survival.concordance import concordance

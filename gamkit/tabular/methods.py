@@ -23,8 +23,8 @@ from gamkit.grid.threads import threads
 from gamkit.inference.contributions import with_missingness
 from gamkit.inference.disclosure import for_export
 from gamkit.inference.fitted import Contributions
+from gamkit.inference.methods import InferenceMethods, Terms
 from gamkit.inference.prediction import term_contributions
-from gamkit.inference.questions import Questions, Terms
 from gamkit.inference.submodel import Submodel
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 Size = tuple[float, float] | None
 
 
-class TableMethods(Questions):
+class TableMethods(InferenceMethods):
     # Contributions
 
     def explain(self, data: Any = None, extrapolate: str = "linear") -> pd.DataFrame:

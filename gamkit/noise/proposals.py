@@ -38,7 +38,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Offer:
+class Proposal:
     kind: Literal["ar1", "tied"]
     places: tuple[Place, ...]
     """The term's predictors: for several series, their groups come before the times."""
@@ -50,7 +50,7 @@ class Offer:
         variables = tuple(place.variable for place in self.places)
         return SmoothTerm(f"{self.kind}({inside})", self.kind, {}, variables)
 
-    def repeats(self, other: Offer) -> bool:
+    def repeats(self, other: Proposal) -> bool:
         """Whether it has nothing to add to `other`, whose nodes are the same."""
         texts = [[place.text for place in each.places] for each in (self, other)]
         are_panels = self.kind == other.kind == "ar1" and len(texts[0]) == len(texts[1])

@@ -1,4 +1,4 @@
-"""What each pass notes about a Dask frame's rows, to see that they stay the same."""
+"""A checksum of a Dask frame's rows, to detect a frame that changes between passes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Census:
+class Checksum:
     """Sums that depend on the rows but not on their order, which a shuffle does not keep."""
 
     n_rows: int
@@ -27,7 +27,7 @@ class Census:
     """The first and last labels, provided that the labels rise throughout."""
 
     @classmethod
-    def of(cls, design: Design) -> Census:
+    def of(cls, design: Design) -> Checksum:
         rows, index = design.rows, design.index
         own = [each for s in rows.smooths for each in (*s.x, s.level, s.multiplier)]
         columns = [rows.y, *rows.dense, *rows.factors, *own, rows.offset, rows.weights]
@@ -35,12 +35,12 @@ class Census:
         sums = np.array([_sums(each, rows.y) for each in columns if each is not None])
         return cls(len(rows), sums, _ends(index))
 
-    def __add__(self, later: Census) -> Census:
+    def __add__(self, later: Checksum) -> Checksum:
         first, second = self.ends, later.ends
         ends = None if first is None or second is None else _ends(first.append(second))
-        return Census(self.n_rows + later.n_rows, self.sums + later.sums, ends)
+        return Checksum(self.n_rows + later.n_rows, self.sums + later.sums, ends)
 
-    def check_same(self, later: Census) -> None:
+    def check_same(self, later: Checksum) -> None:
         squares = self.sums[:, 2]
         with np.errstate(all="ignore"):
             # By Cauchy and Schwarz, no sum can exceed its bound.

@@ -14,7 +14,7 @@ from gamkit.smoothers.curves import Trend
 from gamkit.terms.functions import AdditivePredictor, TermFunction
 
 
-def read_out(solution: Solution) -> tuple[Solution, AdditivePredictor]:
+def extract_predictor(solution: Solution) -> tuple[Solution, AdditivePredictor]:
     """Centre the terms, and turn node values into the smoothers' own curves."""
     problem = solution.problem
     solution = replace(solution, coefficients=solution.aliasing.identified(solution.coefficients))

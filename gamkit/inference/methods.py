@@ -1,4 +1,4 @@
-"""The questions that an analyst puts to a fit: effects, averages, draws and tests of terms."""
+"""The methods of `GAMResults` for effects, averages, draws and tests of terms."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 Terms = str | Sequence[str] | None
 
 
-class Questions(Estimates, ABC):
-    """The part of `GAMResults` that answers them. It is told where the rows are."""
+class InferenceMethods(Estimates, ABC):
+    """A base class of `GAMResults`, which supplies the rows through the abstract methods."""
 
     _n_jobs: int | None
 
@@ -203,8 +203,8 @@ class Questions(Estimates, ABC):
         """
         from gamkit.inference.averages import average_prediction
 
-        question = functools.partial(average_prediction, at=at, by=by, alpha=alpha)
-        return self._average(question, data, weights, exclude)
+        tabulate = functools.partial(average_prediction, at=at, by=by, alpha=alpha)
+        return self._average(tabulate, data, weights, exclude)
 
     def average_effect(
         self,
@@ -240,13 +240,13 @@ class Questions(Estimates, ABC):
         """
         from gamkit.inference.averages import average_effect
 
-        asked = {"column": column, "values": values, "scale": scale, "by": by, "alpha": alpha}
-        return self._average(functools.partial(average_effect, **asked), data, weights, exclude)
+        options = {"column": column, "values": values, "scale": scale, "by": by, "alpha": alpha}
+        return self._average(functools.partial(average_effect, **options), data, weights, exclude)
 
     def _average(
-        self, question: Callable[..., pd.DataFrame], data: Any, weights: Any, exclude: Terms
+        self, tabulate: Callable[..., pd.DataFrame], data: Any, weights: Any, exclude: Terms
     ) -> pd.DataFrame:
-        return question(self._submodel(exclude), functools.partial(self._sum, data, weights))
+        return tabulate(self._submodel(exclude), functools.partial(self._sum, data, weights))
 
     def _sum(self, data: Any, weights: Any, summation: Summation) -> Totals:
         is_new = data is not None
@@ -259,7 +259,7 @@ class Questions(Estimates, ABC):
         lazy, column = lazy.weights_as_column(weights)
         weights = weights if column is None else None
 
-        def of_partition(fit: Questions, frame: pd.DataFrame) -> Totals:
+        def of_partition(fit: InferenceMethods, frame: pd.DataFrame) -> Totals:
             own = weights if column is None else frame[column]
             return summation(fit._population(frame if is_new else None, own, summation.columns))
 
@@ -316,7 +316,7 @@ class Questions(Estimates, ABC):
             lazy, column = lazy.weights_as_column(weights)
             is_new, weights = data is not None, weights if column is None else None
 
-            def of_partition(fit: Questions, frame: pd.DataFrame) -> Any:
+            def of_partition(fit: InferenceMethods, frame: pd.DataFrame) -> Any:
                 own, rows = weights if column is None else frame[column], frame if is_new else None
                 return fit.predict_quantiles(rows, shares, extrapolate, own, exclude)
 

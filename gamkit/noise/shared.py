@@ -1,4 +1,4 @@
-"""The noise that one fit found, for other models of the same rows that are to be compared to it."""
+"""The noise terms that one fit added, to be given to the models that are compared with it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gamkit.terms.rows import SmoothColumns
 
 
 @dataclass(frozen=True)
-class Borrowed:
+class SharedNoise:
     terms: dict[str, tuple[SmoothTerm, SmoothColumns]]
     gains: dict[str, float]
     columns: dict[str, Column]
@@ -22,7 +22,7 @@ class Borrowed:
     """The rows that are not copies of others, if any are."""
 
     @classmethod
-    def of(cls, fits: Sequence[tuple[FittedModel, Design]]) -> Borrowed:
+    def of(cls, fits: Sequence[tuple[FittedModel, Design]]) -> SharedNoise:
         """All that was added to any of these fits."""
         terms, gains, columns, counted = {}, {}, dict[str, Column](), None
         for model, design in fits:
@@ -34,7 +34,7 @@ class Borrowed:
                 counted = first_occurrences(design.rows)
         return cls(terms, gains, columns, counted)
 
-    def given_to(self, spec: ModelSpec, design: Design) -> tuple[ModelSpec, Design]:
+    def added_to(self, spec: ModelSpec, design: Design) -> tuple[ModelSpec, Design]:
         new = [both for label, both in self.terms.items() if label not in spec.term_labels]
         spec = replace(spec, terms=(*spec.terms, *(term for term, _ in new)))
         rows = replace(design.rows, smooths=(*design.rows.smooths, *(own for _, own in new)))

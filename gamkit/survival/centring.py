@@ -36,7 +36,7 @@ def check_design(model: FittedModel, rows: Rows) -> None:
 def centred(work: Workspace) -> Workspace:
     """The intercept is free, so it is set to give η a mean of zero, with no error."""
     params = work.model.predictor.params.copy()
-    params[0] = -work.coverage.column_means[1:] @ params[1:]
+    params[0] = -work.outline.column_means[1:] @ params[1:]
     model = replace(work.model, predictor=replace(work.model.predictor, params=params))
     return _Centred(model, work.fit, work.data, work.n_jobs)
 
@@ -46,5 +46,5 @@ class _Centred(Workspace):
     def analysis(self) -> Analysis:
         analysis = super().analysis
         loadings = analysis.posterior.params.copy()
-        loadings[0] = -self.coverage.column_means[1:] @ loadings[1:]
+        loadings[0] = -self.outline.column_means[1:] @ loadings[1:]
         return replace(analysis, posterior=replace(analysis.posterior, params=loadings))
