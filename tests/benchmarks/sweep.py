@@ -63,8 +63,8 @@ def split(frame, model):
     """The held-out rows are complete, and have no level that the training rows lack."""
     columns, count = model.response + model.columns, int(HELD_OUT * len(frame))
     if model.family == "binomial":
-        y = frame[columns[0]]
-        frame = frame.assign(**{y.name: (y == y.dropna().max()).astype(float).where(y.notna())})
+        frame, y = frame.copy(), frame[columns[0]]
+        frame[y.name] = (y == y.dropna().max()).astype(float).where(y.notna())
     train, test = frame.iloc[count:].sort_index(), frame.iloc[:count].dropna(subset=columns)
     seen = train.dropna(subset=columns)
     for name in columns:
@@ -236,7 +236,7 @@ def report(records):
 
 def sweep(names, seed, jobs):
     """Run those of the data sets that have no result yet for this code."""
-    sources = [*sorted((ROOT / "gamkit").rglob("*.py")), *Path(__file__).parent.glob("sweep*.py")]
+    sources = [*sorted((ROOT / "gamkit").rglob("*.py")), *sorted(ROOT.glob("tests/*/sweep*.py"))]
     checksum = zlib.crc32(b"".join(path.read_bytes() for path in sources))
     path = ROOT / "build" / "sweep" / f"{checksum:08x}-{seed}.jsonl"
     path.parent.mkdir(parents=True, exist_ok=True)
