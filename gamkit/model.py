@@ -44,6 +44,7 @@ def gam(
     *,
     link: Any = None,
     scale: str | None = None,
+    shape: str | None = None,
     zero: str | None = None,
     quantile: float | Sequence[float] | None = None,
     weights: Any = None,
@@ -72,13 +73,16 @@ def gam(
     family : str or statsmodels family
         "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial",
         "tweedie", "quasibinomial", "quasipoisson", "beta", "t", "multinomial", "ordinal",
-        "zero_inflated_poisson", "zero_inflated_negative_binomial", "quantile", or "cox", whose
-        response is `Surv(time, event)`; or a `Distribution`.
+        "zero_inflated_poisson", "zero_inflated_negative_binomial", "box_cox_normal", "quantile",
+        or "cox", whose response is `Surv(time, event)`; or a `Distribution`.
     link : str or statsmodels link, optional
         By default identity, logit for the binomial families, and log for the rest.
     scale : str, optional
         A formula such as `"~ s(age)"` for the spread, on a log link: the standard deviation, a t's
-        scale, a gamma's dispersion, a beta's precision or a negative binomial's alpha.
+        scale, a gamma's dispersion, a beta's precision, a negative binomial's alpha or a Box-Cox
+        normal's coefficient of variation.
+    shape : str, optional
+        In the "box_cox_normal" family, a formula for the power, which sets the skewness.
     zero : str, optional
         In a zero-inflated family, a formula for the log odds of an excess zero; by default `"~ 1"`.
     quantile : float or list of float, optional
@@ -144,7 +148,7 @@ def gam(
         require_choice("noise", noise, ("auto", "independent"))
     n_pairs = most_interactions(interactions, data)
     groups = cluster_labels(cov_type, cov_kwds)
-    family_options = {"scale": scale, "zero": zero, "quantile": quantile}
+    family_options = {"scale": scale, "shape": shape, "zero": zero, "quantile": quantile}
     likelihood = make_likelihood(family, link, **family_options)
     check_survival(formula, likelihood)
     environment = capture_environment(eval_env + 1) if isinstance(eval_env, int) else eval_env

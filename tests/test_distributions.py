@@ -50,6 +50,7 @@ def data():
             * random.poisson(random.gamma(3, np.exp(f + 1.5) / 3)),
             "multinomial": np.array(["red", "green", "blue"])[scores.argmax(axis=1)],
             "ordinal": np.digitize(2 * f + random.logistic(size=N), [-1, 0.5, 2]),
+            "box_cox_normal": np.exp(f) / (1 - 0.2 * sd * random.normal(size=N)),
         }
     )
 
@@ -166,6 +167,7 @@ OPTIONS = {
     "zero_inflated_negative_binomial": {},
     "multinomial": {},
     "ordinal": {},
+    "box_cox_normal": {"scale": "~ s(z)", "shape": "~ z"},
 }
 
 
@@ -277,6 +279,9 @@ def test_bad_input_is_refused_with_its_cause(data, formula, family, options, mes
         ("gamma", [3, 0.4]),
         ("beta", [0.3, 6]),
         ("t", [1, 2, 4]),
+        ("box_cox_normal", [17, 0.1, -1.5]),
+        ("box_cox_normal", [3, 0.5, 0.0]),
+        ("box_cox_normal", [3, 0.2, 0.9]),
         ("negative_binomial", [0.3, 4]),
         ("negative_binomial", [200, 0.02]),
         ("zero_inflated_poisson", [2, 0.3]),
@@ -473,3 +478,19 @@ def test_a_family_of_your_own_is_not_saved_as_the_one_that_it_is_named_after(dat
 def test_missingness_may_be_a_level_in_the_scale_formula(data):
     gappy = data.assign(z=data.z.where(data.index > 9))
     assert gam("gaussian ~ x", gappy, scale="~ z", missing="level").nobs == N
+
+
+def test_the_box_cox_normal_maximises_cole_and_greens_likelihood(data):
+    y, (x, z) = data.box_cox_normal.to_numpy(), columns(data)
+
+    def loss(theta):
+        median, sd, power = np.exp(x @ theta[:3]), np.exp(z @ theta[3:5]), z @ theta[5:]
+        normal = stats.norm.logpdf(special.boxcox(y / median, power) / sd)
+        return -np.sum(normal + power * np.log(y / median) - np.log(y * sd))
+
+    fit = gam("box_cox_normal ~ g + x", data, "box_cox_normal", scale="~ z", shape="~ z")
+    parts = fit.predictors.values()
+    theta, se = (np.concatenate([getattr(p, name) for p in parts]) for name in ("params", "bse"))
+    assert fit.llf == pytest.approx(-loss(theta), rel=1e-10)
+    assert np.abs(approx_fprime(theta, loss, centered=True) * se).max() < 1e-4
+    np.testing.assert_allclose(se, np.diag(np.linalg.inv(approx_hess(theta, loss))) ** 0.5, 1e-3)

@@ -23,6 +23,7 @@ class _Classes(Distribution):
     """Of the training rows' weight."""
 
     is_discrete = True
+    predicts_mean = False
     information_is_observed = True
     mean_link = "logit"
 

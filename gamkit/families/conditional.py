@@ -139,7 +139,7 @@ class Conditional(Likelihood):
 
     @property
     def predicts_mean(self) -> bool:
-        return not self.distribution.classes
+        return self.distribution.predicts_mean
 
     @property
     def formulas(self) -> dict[str, str | None]:

@@ -24,8 +24,8 @@ InverseLink: TypeAlias = Callable[[str, str], str]
 class Parameter(NamedTuple):
     """One parameter of a `Distribution`.
 
-    The first has the model's formula. One named "scale" or "zero" has the formula of that name, if
-    it is given. Any other is a constant.
+    The first has the model's formula. One named "scale", "shape" or "zero" has the formula of that
+    name, if it is given. Any other is a constant.
 
     Examples
     --------
@@ -89,6 +89,8 @@ class Distribution(ABC):
     weights_divide_variance: ClassVar[bool] = False
     """If so they act on the parameter that has a `power`. If not, a weight counts repeats."""
 
+    predicts_mean: ClassVar[bool] = True
+    """Whether `mean` is the response's expected value."""
     own_link: ClassVar[str | None] = None
     """The name of a link that is built into the density, and so cannot be changed."""
     information_is_observed: ClassVar[bool] = False

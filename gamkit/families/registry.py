@@ -18,6 +18,7 @@ _BUILT_IN = {
     "cox": "cox.Cox",
     "quantile": "quantile.Quantile",
     "beta": "beta.Beta",
+    "box_cox_normal": "box_cox.BoxCoxNormal",
     "t": "student.StudentT",
     "multinomial": "classes.Multinomial",
     "ordinal": "classes.Ordinal",

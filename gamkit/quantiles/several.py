@@ -34,6 +34,10 @@ _STACKED = (
 )
 
 
+class _NotOfTheSetError(GamError, AttributeError):
+    """It is an AttributeError too, so that `hasattr` and tab completion work."""
+
+
 class QuantileSet:
     """Several fitted quantiles, as `gam(..., family="quantile", quantile=[...])` returns them.
 
@@ -72,7 +76,7 @@ class QuantileSet:
         if name.startswith("_") or name == "predictors" or not hasattr(QuantileResults, name):
             raise AttributeError(f"'QuantileSet' object has no attribute {name!r}")
         if name not in dir(self):
-            raise AttributeError(
+            raise _NotOfTheSetError(
                 f"Each quantile has its own {name}, as in "
                 f"fit.predictors[{next(iter(self.predictors))}].{name}."
             )

@@ -37,6 +37,34 @@ TERM_TYPES = {
     "random_curves": "y ~ s(x, by=site, random=True, n_knots=4)",
 }
 
+FAMILIES = {
+    "location_scale": {"formula": "y ~ s(x)", "scale": "~ z"},
+    "gamma_scale": {"formula": "size ~ x", "family": "gamma", "scale": "~ s(z)"},
+    "box_cox_normal": {"formula": "size ~ x", "family": "box_cox_normal", "shape": "~ z"},
+    "t": {"formula": "y ~ s(x)", "family": "t"},
+    "beta": {"formula": "I(size / (1 + size)) ~ s(x)", "family": "beta"},
+    "tweedie": {"formula": "count ~ x", "family": "tweedie"},
+    "counts_scale": {"formula": "count ~ x", "family": "negative_binomial", "scale": "~ z"},
+    "zeros": {"formula": "I(count * event) ~ x", "family": "zero_inflated_poisson", "zero": "~ z"},
+    "zeros_dispersed": {
+        "formula": "I(count * event) ~ x",
+        "family": "zero_inflated_negative_binomial",
+    },
+    "multinomial": {"formula": "I(few % 3) ~ s(x)", "family": "multinomial"},
+    "ordinal": {"formula": "few ~ s(x)", "family": "ordinal"},
+    "cox": {"formula": "Surv(size, event) ~ s(x) + strata(g)", "family": "cox"},
+    "quantile": {"formula": "y ~ s(x)", "family": "quantile", "quantile": 0.75},
+    "quantiles": {"formula": "y ~ s(x)", "family": "quantile", "quantile": [0.25, 0.75]},
+}
+
+
+def family_predictions(fit, rows):
+    """Every estimate and limit, as one list."""
+    frames = [fit.get_prediction(rows).summary_frame()]
+    if hasattr(fit, "survival"):
+        frames.append(fit.survival(rows, times=[2, 4]))
+    return np.concatenate([each.to_numpy(float).ravel() for each in frames]).tolist()
+
 
 def make_data(n=80, seed=0, digits=1):
     """Few distinct values keep the files small."""

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -5,8 +6,9 @@ import pandas as pd
 import pytest
 
 import gamkit
+from gamkit.families.registry import _BUILT_IN
 from gamkit.io.document import VERSION
-from tests.archive.models import TERM_TYPES
+from tests.archive.models import FAMILIES, TERM_TYPES, family_predictions
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -36,3 +38,18 @@ def test_a_file_of_version_1_can_be_saved_again_without_its_rows(path, tmp_path)
     before, after = old.get_prediction(rows), new.get_prediction(rows)
     assert (np.abs(after.linear - before.linear) < 0.1 * before.linear_se).all()
     np.testing.assert_allclose(after.linear_se, before.linear_se, rtol=0.03)
+
+
+def test_each_family_has_a_fixture_in_the_current_format():
+    assert {path.stem for path in FIXTURES.glob(f"v{VERSION}/families/*.gam")} == set(FAMILIES)
+    assert {each.get("family", "gaussian") for each in FAMILIES.values()} >= set(_BUILT_IN)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/families/*.gam")), ids=lambda p: p.stem)
+def test_a_saved_family_predicts_as_it_did(path):
+    rows = pd.read_csv(path.parent.with_name("rows.csv"), parse_dates=["day"])
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    fit = gamkit.load(path)
+    # Some errors come from central differences, which magnify rounding.
+    np.testing.assert_allclose(family_predictions(fit, rows[:2]), expected, rtol=1e-6)
+    assert fit.formula in str(fit.summary())

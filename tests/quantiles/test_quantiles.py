@@ -125,8 +125,9 @@ def test_a_set_has_each_quantiles_tables(fits):
     assert fits.predict_quantiles(DATA[:3], 0.5).equals(alone.predict_quantiles(DATA[:3]))
     assert "Smooth terms: 0.9 quantile" in str(fits.summary())
     assert "AIC" not in str(alone.summary())
-    with pytest.raises(AttributeError, match=r"predictors\[0.1\].draws"):
+    with pytest.raises(GamError, match=r"predictors\[0.1\].draws"):
         fits.draws()
+    assert not hasattr(fits, "draws")
     with pytest.raises(GamError, match=r"and not 0\.97"):
         fits.predict_quantiles(q=[0.5, 0.97])
     with pytest.raises(GamError, match="no likelihoods"):
