@@ -28,6 +28,12 @@ MOST_DF_PER_ROW = 0.8, 0.3
 """For a smoother that follows a pilot. On few rows the pilot's scale is too unsure for more. The
 second is beside other smooths or in local scoring, where rougher local fits can diverge."""
 
+ROUNDED_NODES = 4000
+ROUNDED_NODES_PER_DF = 40
+"""An automatic bin, running or classical kernel smoother rounds x to about so many values, and to
+more if its df call for them. With 23 nodes for each df, a running mean of precise data had 12%
+more error than without rounding."""
+
 RISK_POINTS = 100
 """The points at which a local smoother's bias and variance are summed."""
 

@@ -143,6 +143,23 @@ class ProductGrid:
 
 
 @dataclass(frozen=True)
+class RoundedGrid:
+    """Nodes along one predictor. Each row is moved to the nearest, as if x had been rounded."""
+
+    points: Floats
+    exact: bool = True
+
+    def basis(self, x: Sequence[Floats]) -> NodeBasis:
+        starts = np.append(self.points[0], midpoints(self.points[:-1], self.points[1:]))
+        return NodeBasis(len(starts), (Stencil(*locate(x[0], starts, fractions=False)),))
+
+
+def midpoints(below: Floats, above: Floats) -> Floats:
+    """Half way between the two, and above `below` even if they are neighbouring floats."""
+    return np.asarray(np.maximum((below + above) / 2, np.nextafter(below, np.inf)))
+
+
+@dataclass(frozen=True)
 class ScatteredGrid:
     """A node at each distinct combination of several predictors."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from gamkit import defaults
 from gamkit.arrays import Floats
 from gamkit.errors import GamError, LimitError, blaming
-from gamkit.grid.grids import Axis, Grid, ProductGrid, RowGrid, ScatteredGrid
+from gamkit.grid.grids import Axis, Grid, ProductGrid, RoundedGrid, RowGrid, ScatteredGrid
 from gamkit.grid.histogram import Histogram, histograms
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.grid.warp import Warp
@@ -78,6 +78,11 @@ class Layout:
 
         Each cell is cut into `least` parts or more.
         """
+        if isinstance(self.grid, RoundedGrid):
+            needed = defaults.ROUNDED_NODES_PER_DF * max(operator.df for operator, _ in fits)
+            if needed <= len(self.grid.points):
+                return None
+            return replace(self, grid=_rounded(self.histograms[0], math.ceil(3 * needed)))
         if not isinstance(self.grid, ProductGrid) or self.grid.exact:
             return None
         parts = [np.full(size - 1, float(least)) for size in self.grid.shape]
@@ -182,7 +187,7 @@ def _resolution(smoother: NodeSmoother, count: int, exact: bool, in_memory: bool
             f"not {count}. Splines take two, and loess three."
         )
     resolution = smoother.resolution(count)
-    if exact and resolution.placement == "grid":
+    if exact and resolution.placement in ("grid", "rounded"):
         resolution = replace(resolution, placement="distinct")
     if resolution.placement != "grid" and not in_memory and not smoother.is_random:
         raise GamError(
@@ -220,6 +225,8 @@ def _grid(
                 return ScatteredGrid(occupied)
         if single or math.prod(grid.shape) < n_rows or not isinstance(data, InMemory):
             return grid
+    if resolution.placement == "rounded":
+        return _rounded(distributions[0], defaults.ROUNDED_NODES)
     if resolution.placement == "rows":
         return RowGrid(_gathered(data, term))
     distinct: Grid = (
@@ -234,6 +241,12 @@ def _grid(
             "Leave it off: the default is within 0.1 standard error of the exact fit."
         )
     return distinct
+
+
+def _rounded(histogram: Histogram, size: int) -> Grid:
+    """About `size` nodes, unless a node at each distinct value would take few more."""
+    axis = Axis.over(histogram, size)
+    return ProductGrid((axis,)) if axis.exact else RoundedGrid(axis.nodes)
 
 
 def _combinations(

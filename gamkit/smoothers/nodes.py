@@ -76,7 +76,9 @@ class Nodes:
             # Steps of the golden ratio do not fall in with the rows of a grid.
             chosen = np.searchsorted(through, np.arange(1, count + 1) * 0.618034 % 1 * through[-1])
             return points[chosen], np.full(count, through[-1] / count)
-        coarse = ProductGrid((Axis.over(self.histograms[0], count),))
+        if ("quadrature", count) not in self.memo:
+            self.memo["quadrature", count] = ProductGrid((Axis.over(self.histograms[0], count),))
+        coarse = self.memo["quadrature", count]
         totals = coarse.basis([np.clip(points, *coarse.points[[0, -1]])]).collect(weights)
         return coarse.points[totals > 0], totals[totals > 0]
 
@@ -85,9 +87,10 @@ class Nodes:
 class Resolution:
     """Where a smoother wants its nodes."""
 
-    placement: Literal["grid", "distinct", "rows", "groups"] = "grid"
-    """On a grid that is refined as needed, at each distinct value, at each row in data order, or at
-    each value of the last predictor, which numbers groups."""
+    placement: Literal["grid", "distinct", "rounded", "rows", "groups"] = "grid"
+    """On a grid that is refined as needed, at each distinct value, likewise once very many have
+    been rounded, at each row in data order, or at each value of the last predictor, which numbers
+    groups."""
     per_axis: int = 200
     """The size of the first grid."""
     most: int = 30_000

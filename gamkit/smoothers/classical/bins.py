@@ -11,6 +11,7 @@ import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError, require_number
+from gamkit.grid.grids import midpoints
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.classical.tuner import ClassicalTuner, whole_steps
 from gamkit.smoothers.curves import Piecewise
@@ -66,7 +67,7 @@ class BinSmoother(NodeSmoother):
         return 0
 
     def resolution(self, n_predictors: int) -> Resolution:
-        return Resolution("distinct")
+        return Resolution("rounded" if self.automatic else "distinct")
 
 
 def _checked_cuts(cuts: Any) -> tuple[float, ...]:
@@ -87,8 +88,7 @@ class _BinTuner(ClassicalTuner):
             return _BinOperator(self.nodes, self.weights, self._occupied(np.array(self._cuts)))
         bins = int(min(smoothness, len(self.points)))
         starts = _equal_shares(self.nodes.counts[self.used], bins)
-        below, above = self.points[starts - 1], self.points[starts]
-        cuts = np.maximum((below + above) / 2, np.nextafter(below, np.inf))
+        cuts = midpoints(self.points[starts - 1], self.points[starts])
         return _BinOperator(self.nodes, self.weights, cuts)
 
     def search_grid(self) -> Floats:

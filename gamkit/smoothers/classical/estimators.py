@@ -84,7 +84,7 @@ class _KernelEstimator(NodeSmoother):
         return widened(low, high, self.support)
 
     def resolution(self, n_predictors: int) -> Resolution:
-        return Resolution("distinct")
+        return Resolution("rounded" if self.automatic else "distinct")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -246,6 +246,19 @@ def _weights(design: DesignPoints, windows: list[Windows], j: Indices) -> Floats
     return np.asarray(sum(design.weights(each, j) for each in windows))
 
 
+def _pairs_in_reach(
+    design: DesignPoints, windows: list[Windows], nodes: Indices, size: int
+) -> tuple[Indices, Indices]:
+    """Each of the `size` estimates, paired with each place in `nodes` that it can give weight."""
+    ends = [np.searchsorted(nodes, [a - 1, b]) for each in windows for a, b in design.ranges(each)]
+    places = np.arange(min(first.min() for first, _ in ends), max(stop.max() for _, stop in ends))
+    in_reach = np.zeros((size, len(places)), bool)
+    for first, stop in ends:
+        in_reach |= (first[:, None] <= places) & (places < stop[:, None])
+    at, place = np.nonzero(in_reach)
+    return at, places[place]
+
+
 class _KernelTuner(ClassicalTuner):
     variance_margin = 10.0  # A wide window gives most of its weight to the few rows in a tail.
 
@@ -353,29 +366,27 @@ class _KernelOperator(Operator):
 
     def _variance(self, x: Floats, derivative: int) -> Floats:
         windows = self._estimator.windows(x, derivative)
-        delegates, variances = self._delegates()
+        terms, variances = self._variance_terms
         result = np.empty(len(x))
         for start in range(0, len(x), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            part = [each[block] for each in windows]
-            spans = [
-                np.arange(*np.searchsorted(delegates, [first.min() - 1, stop.max()]))
-                for each in part
-                for first, stop in self._design.ranges(each)
-            ]
-            near = np.unique(np.concatenate(spans))
-            result[block] = (
-                variances[near] @ _weights(self._design, part, delegates[near, None]) ** 2
-            )
+            size = min(_BLOCK, len(x) - start)
+            block = [each[start : start + size] for each in windows]
+            at, term = _pairs_in_reach(self._design, block, terms, size)
+            weights = _weights(self._design, [each[at] for each in block], terms[term])
+            result[start : start + size] = np.bincount(at, variances[term] * weights**2, size)
         return result
 
-    def _delegates(self) -> tuple[Indices, Floats]:
-        """Nodes that each speak for a sliver of a window, with variances raised to match."""
+    @cached_property
+    def _variance_terms(self) -> tuple[Indices, Floats]:
+        """The nodes over which a variance is summed, and the variances of their responses.
+
+        Of very many, one stands for each narrow strip, and its variance is raised to match.
+        """
         variances = 1 / self.weights[self._used]
         if len(variances) <= _MOST_TERMS:
             return np.arange(len(variances)), variances
-        sliver = self._estimator.bandwidth(self._points).min() * NARROWED / 4
-        starts = np.flatnonzero(np.diff((self._points - self._points[0]) // sliver, prepend=-1))
+        strip = self._estimator.bandwidth(self._points).min() * NARROWED / 4
+        starts = np.flatnonzero(np.diff((self._points - self._points[0]) // strip, prepend=-1))
         noise = (self._design.masses / self._design.masses.max()) ** 2 * variances + 1e-300
         totals = np.add.reduceat(noise, starts)
         shares = noise / np.repeat(totals, np.diff(starts, append=len(noise)))

@@ -60,7 +60,7 @@ class _Running(NodeSmoother):
         return self.degree
 
     def resolution(self, n_predictors: int) -> Resolution:
-        return Resolution("distinct")
+        return Resolution("rounded" if self.automatic else "distinct")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,7 +74,7 @@ class Windows:
     widths: Floats
     coefficients: Matrix
 
-    def __getitem__(self, part: slice) -> Windows:
+    def __getitem__(self, part: slice | Indices) -> Windows:
         arrays = self.centres, self.widths, self.coefficients
         return Windows(self.kernel, *(each[part] if len(each) > 1 else each for each in arrays))
 

@@ -82,7 +82,7 @@ class KernelRegression(LocalSmoother):
             option = "kernel='uniform'" if self.support is None else "support="
             raise GamError(f"{option} is for one predictor, not {n_predictors}.")
         if self.kernel == "uniform":
-            return Resolution("distinct")
+            return Resolution("rounded" if self.automatic else "distinct")
         return super().resolution(n_predictors)
 
     def tuner(self, nodes: Nodes, weights: Floats) -> LocalTuner:
