@@ -79,7 +79,7 @@ def anova(*fits: GAMResults) -> pd.DataFrame:
 
 
 def _with_the_same_noise(fits: tuple[GAMResults, ...]) -> tuple[GAMResults, ...]:
-    """Noise that was added to one fit alone would pass for an effect, so the others get it too."""
+    """Refit so that all have the same noise terms, or a difference would be taken for an effect."""
 
     def noise_of(model: FittedModel) -> tuple[frozenset[str], int]:
         return frozenset(model.added), model.n_repeated
@@ -197,14 +197,14 @@ def _likelihood_ratio(small: GAMResults, large: GAMResults, df: float) -> dict[s
 
 
 def _fall(before: GAMResults, after: GAMResults) -> float:
-    """Deviances at different extra parameters cannot be subtracted, but likelihoods can."""
+    """The fall in deviance, or in −2·llf if the family estimates a parameter such as α."""
     if before._model.family.n_extra or not _have_deviances(before, after):
         return 2 * (after.llf - before.llf)
     return before.deviance - after.deviance
 
 
 def _models(*fits: GAMResults) -> list[FittedModel]:
-    """Those of all their linear predictors."""
+    """The models of all the fits' linear predictors."""
     return [part._model for fit in fits for part in fit.predictors.values()]
 
 
@@ -217,7 +217,10 @@ def _have_deviances(*fits: GAMResults) -> bool:
 
 
 def _is_larger(one: GAMResults, other: GAMResults) -> bool:
-    """By the formulas where they tell, since a chosen smooth may use fewer df in a larger model."""
+    """Judged by the formulas if one contains the other, and otherwise by the df.
+
+    An automatic smooth may use fewer df in the larger model.
+    """
 
     def reach(fit: GAMResults) -> set[str]:
         lines = (_line(term) for term in fit._model.spec.smooth_terms)
@@ -276,7 +279,7 @@ def _score_test(small: GAMResults, large: GAMResults) -> float | None:
 
 
 def _terms(fit: GAMResults) -> dict[str, ParametricTerm | SmoothTerm]:
-    """Those of later predictors have a ~ for each predictor before."""
+    """The terms by their labels, with a ~ prefixed for each earlier linear predictor."""
     models = enumerate(_models(fit))
     return {"~" * k + _key(term.label): term for k, model in models for term in model.spec.terms}
 

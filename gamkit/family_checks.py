@@ -90,7 +90,7 @@ class Trial:
             yield "its keys (j, k) must have j ≤ k"
 
     def rows(self) -> Iterator[str]:
-        """Parameters that differ between rows give what each row would alone."""
+        """An array of parameters must give what each row's parameters give separately."""
         family, y = self.family, self.bulk[[4, 20]]
         firsts = self.values[0] * np.array([1.0, 0.9])
         together = family.along(0, y, firsts, *self.values[1:])

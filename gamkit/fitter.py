@@ -39,7 +39,7 @@ class Fitter:
     controls: Controls
     n_jobs: int | None
     noise: str | SharedNoise
-    cov_type: str = "nonrobust"
+    cov_type: str | None = None
     groups: Any = None
     reading: Mapping[str, Any] = field(default_factory=dict)
     """The options of `learn`."""
@@ -54,14 +54,16 @@ class Fitter:
         if pairs := interaction_terms(results, n_pairs):
             found = SharedNoise.of([(results._model, results._design(None))])
             fitter = replace(self, noise=found, earlier=fit)
-            with muting([MissingDataWarning]):  # It has been given once.
+            with muting([MissingDataWarning]):  # The first fit has already warned.
                 fit, results = fitter._of_formula(" + ".join([formula, *pairs]), data)
         issue_warnings(fit, results._model)
         return results
 
     def on_dask(self, formula: str, data: Any, on_pass: Callable[[], None]) -> GAMResults:
         source = Source.learn(formula, data, **self.reading).with_clusters(self.groups)
-        cov_type = source.clusters.cov_type if source.clusters else CovType(self.cov_type)
+        cov_type = (
+            source.clusters.cov_type if source.clusters else CovType(self.cov_type or "nonrobust")
+        )
         designs = source.designs(on_pass)
         n_rows, n_missing = designs.total(lambda design: (len(design.rows), design.n_missing))
         pieces = designs.map(lambda design: design.rows)

@@ -49,7 +49,7 @@ def gam(
     quantile: float | Sequence[float] | None = None,
     weights: Any = None,
     missing: str = "warn",
-    cov_type: str = "nonrobust",
+    cov_type: str | None = None,
     cov_kwds: Mapping[str, Any] | None = None,
     noise: str | SharedNoise = "auto",
     interactions: int | str = 0,
@@ -93,9 +93,10 @@ def gam(
     missing : {"warn", "drop", "raise", "level"}
         What to do about incomplete rows. "level" keeps those that lack only predictors, and gives
         each column's missingness a shrunken effect.
-    cov_type : {"nonrobust", "HC1", "cluster"}
+    cov_type : {"nonrobust", "HC1", "cluster"}, optional
         The covariance of every interval and test. "HC1" is the sandwich for independent rows,
         whose variance may be other than the family's and whose `weights` may be sampling weights.
+        The default is "nonrobust", or as in R "HC1" for a Cox model with fractional weights.
     cov_kwds : dict, optional
         For "cluster", `{"groups": "clinic"}`: a column's name, or a label for each row.
     noise : {"auto", "independent"}

@@ -1,4 +1,4 @@
-"""What a user holds after a fit."""
+"""`GAMResults`, which `gam()` returns."""
 
 from __future__ import annotations
 
@@ -329,11 +329,11 @@ class GAMResults(TableMethods):
         return Summation(self._submodel(None), settings)
 
     def _plotted(self, terms: Any, which: str) -> list[tuple[GAMResults, Any]]:
-        """The predictors to draw, each with its terms."""
+        """The linear predictors to draw, each with its terms."""
         return [(self, terms)]
 
     def _arranged(self, groups: list[tuple[GAMResults, Any]]) -> list[tuple[GAMResults, Any]]:
-        """Those predictors' panels, as they are to be drawn."""
+        """The panels of those predictors, in the order in which they are drawn."""
         return groups
 
     def plot_diagnostics(

@@ -123,7 +123,7 @@ class _AdditiveEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _predict(self, X: Any, which: str = "mean") -> Any:
-        """Without a warning beyond the training range, where most folds of a search have rows."""
+        """Predict with no extrapolation warning, which most folds of a search would raise."""
         check_is_fitted(self, "results_")
         with muting([ExtrapolationWarning]):
             values = self.results_.predict(self._columns(X, reset=False), which, self.extrapolate)
@@ -271,7 +271,7 @@ def _require_complete(n_missing: int) -> None:
 
 
 def _default_formula(table: Table, weights: Floats | None) -> str:
-    """A right-hand side with a term for each column that can say something about a new row."""
+    """The default right-hand side: a term for each column but constants and identifiers."""
     rows = Subset(table, None if weights is None else np.flatnonzero(weights))
     return " + ".join(filter(None, (_default_term(rows[name]) for name in table.names))) or "1"
 
@@ -281,7 +281,7 @@ def _default_term(column: Column) -> str | None:
     text = name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
     present = column.values if column.missing is None else column.values[~column.missing]
     counts = np.unique_counts(present).counts
-    if len(counts) < 2:  # A flag is often one value or nothing.
+    if len(counts) < 2:  # A flag is often coded as one value or missing.
         return f"re({text})" if len(counts) and column.missing is not None else None
     if len(counts) >= defaults.FEWEST_VALUES_TO_SMOOTH and is_quantity(column):
         return f"s({text})"

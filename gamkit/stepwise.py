@@ -28,7 +28,8 @@ from gamkit.survival.results import CoxResults
 
 _CRITERIA = ("aic", "bic")
 _TIE = 0.01
-"""What a richer form must gain, so that a smooth which has become a line gives way to the line."""
+"""The gain that a more complex form must bring, so that a smooth fitted as a line becomes
+linear."""
 
 State = tuple[int, ...]
 """The position of each term among its forms."""
@@ -123,8 +124,6 @@ def stepwise(
     criterion = criterion.lower()
     if make_likelihood(family).is_quasi:
         raise GamError("A quasi family has no likelihood, so no AIC or BIC. Use select=True.")
-    if options.get("cov_type") in ("HC1", "cluster"):
-        raise GamError("AIC and BIC take no account of cov_type. Use select=True, which does.")
     table = Table(data)
     environment = capture_environment(eval_env + 1) if isinstance(eval_env, int) else eval_env
     options |= {"family": family, "eval_env": environment}
@@ -136,6 +135,11 @@ def stepwise(
 
     with _silence():
         whole = fit(formula, weights, missing)
+    if whole.cov_type != "nonrobust":
+        raise GamError(
+            f"AIC and BIC take no account of cov_type={whole.cov_type!r}. Use select=True, "
+            "which does."
+        )
     if (used := whole._design(None).used) is not None:
         given = read_weights(table, weights)
         weights = np.where(used, 1.0 if given is None else given.floats(), 0.0)
@@ -169,7 +173,7 @@ def stepwise(
 
 
 def _silence() -> AbstractContextManager[None]:
-    """Warnings about the data concern every candidate; the rest, only the one that is chosen."""
+    """Mute the warnings about a fit's result, which matter only for the model that is chosen."""
     return muting({*GamWarning.__subclasses__()} - {MissingDataWarning})
 
 

@@ -76,7 +76,9 @@ class DistributionFitter(Fitter):
         first, *others = self._learnt(Source.learn, formula, data)
         source = replace(first, others=tuple(each.spec for each in others))
         source = source.with_clusters(self.groups)
-        cov_type = source.clusters.cov_type if source.clusters else CovType(self.cov_type)
+        cov_type = (
+            source.clusters.cov_type if source.clusters else CovType(self.cov_type or "nonrobust")
+        )
         designs, specs = source.designs(on_pass), [source.spec, *source.others]
         counts = designs.total(lambda design: (len(design.rows), design.n_missing))
         pieces = [designs.map(partial(_rows_of, k)) for k in range(len(specs))]

@@ -35,7 +35,8 @@ def cluster_labels(cov_type: Any, cov_kwds: Any) -> Any:
     """Check the two options, and return the column's name or the labels; `None` if unclustered."""
     if isinstance(cov_type, str) and cov_type in _OTHER_SPELLINGS:
         raise GamError(f"cov_type={cov_type!r} is not offered. Use 'HC1' for independent rows.")
-    require_choice("cov_type", cov_type, ("nonrobust", "HC1", "cluster"))
+    if cov_type is not None:
+        require_choice("cov_type", cov_type, ("nonrobust", "HC1", "cluster"))
     if not isinstance(cov_kwds, Mapping | None):
         raise GamError("cov_kwds must be a dict, such as {'groups': 'clinic'}.")
     if cov_type != "cluster":
@@ -103,10 +104,12 @@ class Clusters:
         return replace(design, rows=replace(design.rows, clusters=codes))
 
 
-def with_clusters(design: Design, data: Any, cov_type: str, groups: Any) -> tuple[Design, CovType]:
+def with_clusters(
+    design: Design, data: Any, cov_type: str | None, groups: Any
+) -> tuple[Design, CovType]:
     """For rows in memory."""
     if groups is None:
-        return design, CovType(cov_type)
+        return design, CovType(cov_type or "nonrobust")
     column = read_clusters(design, data, groups)
     clusters = Clusters.of(column.name, labels_in(column))
     return clusters.added_to(design, column), clusters.cov_type

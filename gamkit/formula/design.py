@@ -95,7 +95,7 @@ class ModelSpec:
     response: Response | None = None
     """Only training needs it, so a saved file leaves it out."""
     strata: Variable | None = None
-    """Of a Cox model. Only its survival curves need them."""
+    """A Cox model's strata. Only its survival curves need them."""
 
     @cached_property
     def parametric_terms(self) -> tuple[ParametricTerm, ...]:

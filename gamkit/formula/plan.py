@@ -27,7 +27,7 @@ class Plan:
     syntax: Syntax
     binomial: bool
     expressions: dict[str, Expression]
-    """Those with a value per row, by their text."""
+    """The expressions that have a value for each row, by their text."""
     settings: dict[str, Expression]
     """The options of smooth terms and of `C()`, by their text."""
 

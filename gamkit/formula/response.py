@@ -49,7 +49,7 @@ class Response:
     """The column of prior weights, if they came from one."""
     missing: str
     times: tuple[Variable, ...] = ()
-    """Of `Surv()`, whose event is the one variable."""
+    """The times of a `Surv()` response, whose event is the one variable."""
     also: Mapping[str, Expression] = field(default_factory=dict, kw_only=True)
     """Whatever else a row must have if it is to be used, as for the model's other formulas."""
 

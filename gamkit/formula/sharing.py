@@ -1,8 +1,8 @@
-"""Long columns are read in place, and copied only if a fit keeps them and they could change.
+"""Read long columns without copying them, and copy only those that a fit keeps and could change.
 
-A fit works out its errors and residuals on first use, long after the call. A frame's own rules
-are not enough to keep its columns still until then: Polars, Arrow and `pd.DataFrame(copy=False)`
-all wrap NumPy arrays that their owner may go on writing to.
+A fit computes its errors and residuals on first use, long after the call, so its columns must not
+change. A frame's own rules do not ensure that: Polars, Arrow and `pd.DataFrame(copy=False)` all
+wrap NumPy arrays that their owner may go on writing to.
 """
 
 from __future__ import annotations

@@ -68,7 +68,7 @@ def average_views(
     *,
     are_named: bool,
 ) -> list[View]:
-    """One for each set of columns. Of many rows, a seeded sample is averaged over."""
+    """A view for each set of columns. Large data are averaged over a seeded sample of rows."""
     if len(population) > _MOST_ROWS:
         chosen = np.random.default_rng(0).choice(len(population), _MOST_ROWS, replace=False)
         population = population.take(np.sort(chosen))

@@ -1,4 +1,4 @@
-"""Average predictions and average effects: reading the question, and tabulating the answer."""
+"""Average predictions and average effects: checking the arguments, and making the tables."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ def average_effect(
 
 
 def _against_first(averages: Averages, n_settings: int, scale: str) -> Estimate:
-    """In each group, the later averages less the first; for a ratio, their logarithms."""
+    """Within each group, each later average minus the first; on the log scale for a ratio."""
     one_group = np.hstack([-np.ones((n_settings - 1, 1)), np.eye(n_settings - 1)])
     contrasts = sparse.kron(sparse.eye_array(len(averages.groups)), one_group, format="csr")
     value = averages.value

@@ -21,7 +21,7 @@ def columns_of(term: ParametricTerm | SmoothTerm) -> tuple[str, ...]:
 
 
 def with_missingness(spec: ModelSpec, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The terms' values, with each `missing(x)` added to the first term that reads x alone."""
+    """The terms' values, with each `missing(x)` added to the first term in x only."""
     owners = {columns_of(term): term.label for term in reversed(spec.written_terms)}
     merged = dict(values)
     for term in spec.smooth_terms:

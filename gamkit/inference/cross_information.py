@@ -73,7 +73,10 @@ def _joined(
 
 
 def _inverse_root(information: Matrix) -> Matrix:
-    """Where a parameter runs off to a boundary, the weights' last change can spoil definiteness."""
+    """An inverse square root that tolerates a matrix which is not quite positive definite.
+
+    That happens when a parameter goes to a boundary.
+    """
     try:
         return Cholesky(information).inverse_root()
     except GamError:

@@ -16,7 +16,7 @@ from gamkit.inference.submodel import Submodel
 
 _MOST_CELLS = 250_000_000
 _SHARED, _OWN, _SCALE, _NOISE = range(1, 5)
-"""Each has a random stream of its own, so that one seed gives the same curves at any rows."""
+"""Each source of randomness has its own stream, so one seed gives the same curves at any rows."""
 
 
 class Streams(NamedTuple):
@@ -26,7 +26,7 @@ class Streams(NamedTuple):
     predictor: int = 0
 
     def shared(self, size: int, n: int) -> Matrix:
-        """The first rows do not depend on the `size`."""
+        """Standard normals for ξ. The first rows are the same whatever the `size`."""
         return self._stream(_SHARED).standard_normal((size, n))
 
     def own(self, key: int, n: int) -> Floats:

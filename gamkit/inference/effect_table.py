@@ -112,7 +112,7 @@ class _Rows:
             yield self._compare(points, {k: bases[k] for k in view.factors})
 
     def _is_line(self) -> bool:
-        """Whether this is a plain number, whose coefficient says all."""
+        """Whether the term is linear in one number, so that its coefficient is its whole effect."""
         main, first = self.view.main, self.view.predictors[0]
         if not isinstance(main, ParametricEffect) or self.view.others or self.view.factors:
             return False

@@ -61,7 +61,7 @@ class Effect(ABC):
     def own_covariance(
         self, one: Sequence[Floats], other: Sequence[Floats], derivative: int
     ) -> Floats | float:
-        """Between the errors that `Estimate.own_variance` measures, at pairs of points."""
+        """The covariance, at pairs of points, of the errors in `Estimate.own_variance`."""
         return 0.0
 
     def as_a_whole(self) -> Effect:
@@ -69,7 +69,7 @@ class Effect(ABC):
         return self
 
     def along_columns(self, *, invertible: bool = True) -> Effect:
-        """The effect along x in place of log(x); by default only where x's range can be told."""
+        """The effect along x instead of log(x); by default only if x's range is known."""
         return self
 
     def with_indicators(self, named: Mapping[str, Any]) -> Effect:
@@ -77,7 +77,7 @@ class Effect(ABC):
         return self
 
     def quantiles(self, position: int, shares: Floats) -> Floats:
-        """Of a numeric predictor in training, as far as the outline of the data tells."""
+        """Approximate training quantiles of a numeric predictor, from its rug."""
         values = np.concatenate([each[:, position] for each in self.marks()])
         return np.asarray(np.quantile(values, shares))
 
@@ -239,7 +239,7 @@ class SmoothEffect(Effect):
         return Estimate(value, loadings, sum(a**2 * part.own_variance for a, part in parts))
 
     def _estimate(self, values: Sequence[Floats], derivative: int) -> Estimate:
-        """With derivatives along the smoother's own argument."""
+        """The estimate, with any derivative taken with respect to the smoother's own argument."""
         columns = self._columns(values)
         value = self.model.predictor.smooths[self.position](columns, derivative)
         uncertainty = self.derived.analysis.posterior.smooths[self.position]

@@ -17,7 +17,8 @@ class Estimates:
     """The numbers that a summary reports, under statsmodels' names."""
 
     _first_shown = 0
-    """1 if the intercept is no parameter, but only centres the linear predictor."""
+    """1 if the intercept only centres the linear predictor and is not reported, as in a Cox
+    model."""
 
     def __init__(self, model: FittedModel, derived: Derived) -> None:
         self._model, self._derived = model, derived

@@ -19,7 +19,7 @@ from gamkit.terms.rows import Rows
 
 @dataclass(frozen=True)
 class TermSummary:
-    """What was settled about one smooth term."""
+    """The estimated smoothness, df and variances of one smooth term."""
 
     kind: str
     edf: float
@@ -48,7 +48,7 @@ class TermSummary:
 
 @dataclass(frozen=True)
 class FittedModel:
-    """What is known as soon as the iterations end."""
+    """The estimates that are available as soon as the iterations end."""
 
     spec: ModelSpec
     family: Likelihood
@@ -100,7 +100,7 @@ class FittedModel:
 
     @property
     def df_error(self) -> float:
-        """Those of an estimated scale: the residuals', and the noise terms'."""
+        """The df of an estimated scale: the residual df plus the noise terms' edf."""
         terms = zip(self.spec.smooth_terms, self.smooths, strict=True)
         return max(self.nobs - self.df + sum(own.edf for term, own in terms if term.is_noise), 0.5)
 
@@ -118,10 +118,10 @@ class Goodness:
 
 @dataclass(frozen=True)
 class DataOutline:
-    """Where the training data lie, in outline."""
+    """A coarse summary of the training data, for centring effects and drawing rugs."""
 
     column_means: Floats
-    """Of the parametric design, with prior weights."""
+    """The means of the parametric design's columns, with prior weights."""
     marks: tuple[tuple[Matrix, ...], ...]
     """For each smooth and `by` level, points (q, d): quantiles, or a surface's occupied cells."""
 
@@ -158,7 +158,7 @@ class SurvivalSummary:
 
 
 class Derived(Protocol):
-    """What takes further passes over the rows, and so is worked out on first use."""
+    """The results that need further passes over the rows, and so are computed on first use."""
 
     @property
     def goodness(self) -> Goodness: ...

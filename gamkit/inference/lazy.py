@@ -20,12 +20,12 @@ T = TypeVar("T")
 class LazyRows:
     frame: Any
     columns: Collection[str]
-    """Those that are read."""
+    """The columns that are read."""
     results: Callable[[pd.DataFrame], Any]
-    """In-memory results that can answer for one partition."""
+    """Gives the in-memory results for one partition."""
 
     def predict(self, is_new: bool, which: str, extrapolate: str, exclude: list[str]) -> Any:
-        """Rows that are not new are those that each partition's results were given."""
+        """Lazy predictions: for new rows if `is_new`, and otherwise for the training rows."""
         return self.apply(
             lambda fit, frame: fit.predict(frame if is_new else None, which, extrapolate, exclude)
         )
@@ -55,22 +55,25 @@ class LazyRows:
         frame, name = with_weights(self.frame, weights)
         return LazyRows(frame, {*self.columns, name}, self.results), name
 
-    def apply(self, question: Callable[[Any, pd.DataFrame], Any]) -> Any:
-        """Ask of each partition. A trial on no rows finds the shape, and any mistake, at once."""
+    def apply(self, function: Callable[[Any, pd.DataFrame], Any]) -> Any:
+        """Apply a function lazily to each partition.
+
+        It is first run on no rows, which gives the result's shape and raises any error at once.
+        """
         results = self.results
 
         def answer(partition: pd.DataFrame) -> Any:
-            return question(results(partition), partition)
+            return function(results(partition), partition)
 
         meta = answer(self.frame._meta)
         return narrowed(self.frame, self.columns).map_partitions(_call, shared(answer), meta=meta)
 
-    def total(self, question: Callable[[Any, pd.DataFrame], T]) -> T:
-        """The sum of the partitions' answers, computed now."""
+    def total(self, function: Callable[[Any, pd.DataFrame], T]) -> T:
+        """The sum of a function over the partitions, computed now."""
         from dask import delayed
 
         results = self.results
-        answer = shared(lambda partition: question(results(partition), partition))
+        answer = shared(lambda partition: function(results(partition), partition))
         partitions = narrowed(self.frame, self.columns).to_delayed()
         sums = [delayed(_call)(partition, answer) for partition in partitions]
         while len(sums) > 1:

@@ -13,14 +13,14 @@ from gamkit.inference.effects import Effect, SmoothEffect
 
 
 def same_text(one: str, other: str) -> bool:
-    """But for spaces and the kind of quotes."""
+    """Whether two labels are the same, ignoring spaces and the kind of quotes."""
     return len({"".join(text.split()).replace("'", '"') for text in (one, other)}) == 1
 
 
 def in_named_units(
     effect: Effect, name: str | None, at: Any = None, reference: Any = None
 ) -> Effect:
-    """The effect along its columns, unless it or its points are named by an expression's text."""
+    """The effect in the units of its data columns, unless it was named by an expression's text."""
     derived = [each for each in effect.predictors if each.variables != (each.name,)]
     texts = {each.name for each in derived}
     keyed = [each for each in (at, reference) if isinstance(each, Mapping | pd.DataFrame)]

@@ -1,4 +1,4 @@
-"""Reading off an engine's fit: its plain description, and what the user must be warned of."""
+"""Turn the engine's fit into a `FittedModel`, and issue its warnings."""
 
 from __future__ import annotations
 
@@ -130,7 +130,7 @@ def issue_warnings(fit: Fit, model: FittedModel) -> None:
 
 
 def warn_of_missed_df(solution: Solution) -> None:
-    """Unless the fit ran away, of which a missed df is only a symptom."""
+    """Warn of a `df` that was not reached, unless the fit diverged, which has its own warning."""
     misses: dict[str, tuple[float, float]] = {}
     for part, fit in (
         solution.curves.items() if solution.converged and solution.drift is None else ()

@@ -77,12 +77,12 @@ class Population:
             )
         if all(each.is_bare and each.required for each in expressions(spec)):
             masks = [self.columns[name].missing for name in spec.variables]
-        else:  # An expression may fill gaps, or make them.
+        else:  # An expression may fill missing values, or make new ones.
             masks = [None if (used := self.design(spec).used) is None else ~used]
         complete = ~np.isnan(self.weights)
-        for gaps in (*masks, *(self.columns[name].missing for name in by)):
-            if gaps is not None:
-                complete &= ~gaps
+        for missing in (*masks, *(self.columns[name].missing for name in by)):
+            if missing is not None:
+                complete &= ~missing
         return complete
 
     def complete_cases(self, spec: ModelSpec) -> Population:
@@ -122,7 +122,7 @@ def warn_of_missing(count: int) -> None:
 
 
 def _as_array(column: Column) -> Any:
-    """What reads back as the same column, and quickly."""
+    """The column as an array that `read_column` quickly turns back into the same column."""
     if column.has_levels:
         levels = pd.Index(object_array(column.levels), dtype=object, tupleize_cols=False)
         codes = (

@@ -23,7 +23,7 @@ class CurveUncertainty:
     basis: TermFunction
     loadings: tuple[Matrix, ...]
     narrowing: tuple[Floats, ...]
-    """Factors on the rows of `loadings`, which a band for the whole curve goes without."""
+    """Factors on the rows of `loadings` for pointwise bands. Simultaneous bands do not use them."""
     bias: TermFunction | None = None
 
     @cached_property

@@ -22,7 +22,7 @@ def two_sided(statistics: Floats, df: float) -> Floats:
 
 
 def wald_pvalues(values: Floats, errors: Floats, df: float) -> Floats:
-    """NaN for a comparison of a point with itself."""
+    """Two-sided p-values; NaN where a point is compared with itself."""
     with np.errstate(all="ignore"):
         return two_sided(values / errors, df)
 

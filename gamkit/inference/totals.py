@@ -27,7 +27,8 @@ from gamkit.inference.submodel import Submodel
 
 _WEIGHTS_AT_A_TIME = 2**22
 _STEP = 1e-5
-"""Of a central difference, relative to the scale of x: truncation and rounding are then alike."""
+"""The step of a central difference, relative to the scale of x. It balances truncation and rounding
+errors."""
 _MICROSECONDS_A_DAY = 86_400e6
 
 
@@ -70,7 +71,7 @@ class _PerRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Summation:
-    """Of the mean under each of the `settings`, or else of its slope along one column."""
+    """Sums over rows the mean under each of the `settings`, or else its slope along one column."""
 
     submodel: Submodel
     settings: Sequence[Mapping[str, Any]] = ({},)
@@ -79,12 +80,12 @@ class Summation:
 
     @property
     def columns(self) -> list[str]:
-        """Those that the data must have."""
+        """The columns that the data must have."""
         needed = [name for name in self.submodel.spec.variables if name not in self.settings[0]]
         return [*needed, *self.by]
 
     def without_rows(self) -> Summation:
-        """As it is sent to Dask's workers."""
+        """A copy without the training rows, to send to Dask's workers."""
         bare = replace(self.submodel, derived=Precomputed.of(self.submodel.derived))
         return replace(self, submodel=bare)
 
@@ -96,8 +97,8 @@ class Summation:
     def __call__(self, population: Population) -> Totals:
         first = population.with_values(self.settings[0])
         complete = first.complete(self.submodel.spec, self.by)
-        if self.slope_of and (gaps := population.columns[self.slope_of].missing) is not None:
-            complete &= ~gaps
+        if self.slope_of and (missing := population.columns[self.slope_of].missing) is not None:
+            complete &= ~missing
         n_missing, usable = int((~complete).sum()), complete & (population.weights > 0)
         if not usable.any():
             return Totals(n_missing=n_missing)
@@ -195,7 +196,10 @@ class Summation:
 
 
 def neighbours(column: Column, step: float) -> list[Column]:
-    """The steps shrink near zero, where a logarithm or a root is steep."""
+    """The column shifted a little down and a little up, for a central difference.
+
+    The steps shrink near zero, where a logarithm or a root is steep.
+    """
     x = column.floats()
     spread = float(x.std()) if np.ptp(x) else abs(float(x[0])) or 1.0
     if column.kind in ("date", "duration"):

@@ -88,7 +88,10 @@ class Transform:
         return (x[own][::direction], u[own][::direction]) if is_monotone and covers else None
 
     def inverse(self, u: Floats) -> Floats:
-        """By bisection, and then to 13 digits, so that whole numbers come back whole."""
+        """The x at which g takes these values, by bisection.
+
+        It is rounded to 13 digits, so that whole numbers come back whole.
+        """
         if self._table is None:
             name, text = self.column.name, self._expression.text
             raise GamError(f"{text} does not tell the range of {name}. Give its values in at.")
@@ -108,7 +111,10 @@ class Transform:
         return [[first], [second, first**2], [third, 3 * first * second, first**3]][order - 1]
 
     def _derivatives(self, x: Floats) -> Floats:
-        """Each point's step shrinks until g is defined, and changes little, across the stencil."""
+        """The derivatives of g, by finite differences.
+
+        Each point's step shrinks until g is defined, and changes little, across the stencil.
+        """
         if self.column.is_date:
             raise GamError(f"For slopes along {self._expression.text}, name the term by its text.")
         step, offsets = np.maximum(np.abs(x), 1) / 256, np.arange(-2, 3)[:, None]

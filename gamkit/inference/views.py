@@ -1,4 +1,4 @@
-"""Terms as they are shown: which go together, at what points, and where the rows fall on them."""
+"""Terms grouped for plots and tables, with the points at which to evaluate them."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class View(Effect):
 
     @classmethod
     def of(cls, effect: Effect, effects: Sequence[Effect]) -> View:
-        """Alone, `x:g` or `I(x**2)` depends on how it is coded, so `x` and `g` join it."""
+        """A term with its margins: `x:g` or `I(x**2)` depends on its coding unless `x` is added."""
         parts = [effect]
         if isinstance(effect, ParametricEffect) and effect.predictors:
             parts = [
@@ -148,7 +148,7 @@ class View(Effect):
 
 
 def outermost(views: Sequence[View]) -> list[View]:
-    """Each once, and without the margins that an interaction shows."""
+    """The distinct views, without those that are margins of an interaction."""
     kept = [view for view in views if not any(other.contains(view) for other in views)]
     return list({view.label: view for view in kept}.values())
 

@@ -28,7 +28,7 @@ from gamkit.smoothers.basis.shrunken import Modes, knots_beside
 class _Candidate:
     variable: Variable
     df: float
-    """That its terms have in the additive model."""
+    """The df that its terms have in the additive model."""
 
     @property
     def text(self) -> str:

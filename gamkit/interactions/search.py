@@ -52,7 +52,7 @@ class Residuals(NamedTuple):
     weights: Floats
     scale: float
     df: float
-    """Of the scale; infinite if it is known."""
+    """The df of the scale's estimate; infinite if the scale is known."""
     clusters: Codes | None
 
 
@@ -92,7 +92,7 @@ class _Tested(NamedTuple):
 class _Problem:
     predictors: Sequence[Predictor]
     roots: Singles
-    """Of the weights, in units such that the greatest v is 1."""
+    """The square roots of the weights, in units such that the greatest v is 1."""
     mains: Singles
     """Orthonormal."""
     residuals: Singles
@@ -117,7 +117,7 @@ class _Problem:
         )
 
     def approximate_log_bayes_factors(self) -> Matrix:
-        """For all pairs at once: each product of two modes is taken alone, at a middling v."""
+        """A quick screen of all pairs, which uses only J's diagonal and one moderate v."""
         values = np.zeros((len(self.predictors), _MODES_TO_SCREEN, len(self.roots)), np.float32)
         for own, each in zip(values, self.predictors, strict=True):
             first = each.values[:_MODES_TO_SCREEN]
@@ -150,7 +150,7 @@ class _Problem:
 
 
 def _log_bayes_factor(scores: Floats, information: Matrix) -> tuple[float, float]:
-    """Its greatest value, and the v at which that is."""
+    """Twice the log Bayes factor, maximised over v; and that v."""
     values, vectors = np.linalg.eigh(information)
     spread = 1 + _VARIANCES[:, None] * np.maximum(values, 0)
     gains = (_VARIANCES[:, None] * (scores @ vectors) ** 2 / spread - np.log(spread)).sum(axis=1)
@@ -177,7 +177,7 @@ class _Shortlist:
         return block_slices(len(each.scores) for each in self.pairs)
 
     def forward(self, most: int) -> dict[int, float]:
-        """The positions of those that are chosen, with a first value of v."""
+        """Forward selection: the positions of the chosen pairs, each with a first value of v."""
         scores, information, scale = self.scores, self.information.copy(), 1.0
         left, chosen = dict(enumerate(self.spans)), dict[int, float]()
         while left and len(chosen) < most:

@@ -62,7 +62,7 @@ class _Constant:
 
 
 def _numbers(items: Any) -> Any:
-    """Integers stay integers: as floats, two identifiers above 2⁵³ could become one."""
+    """An array's numbers. Integers stay integers, as floats would merge identifiers above 2⁵³."""
     array = np.array(items)
     require(array.dtype.kind in "fiu", "an array in the formula does not hold numbers")
     return array

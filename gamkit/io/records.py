@@ -48,7 +48,7 @@ class Record(msgspec.Struct, forbid_unknown_fields=True):
 
     @classmethod
     def is_consistent(cls, made: Any) -> Any:
-        """Whatever the types cannot say. Compiled loops check no bounds, and rely on this."""
+        """Check what the types cannot express. Compiled loops check no bounds, and rely on this."""
         return True
 
 

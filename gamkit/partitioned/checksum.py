@@ -13,7 +13,7 @@ from gamkit.errors import DataError
 from gamkit.formula import Design
 
 _ROUNDING = 1e-9
-"""A frame that is itself made of sums may round differently each time."""
+"""The relative tolerance. A frame that is computed from sums may round differently each time."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Checksum:
 
 
 def _sums(column: Any, y: Floats) -> list[float]:
-    """Without BLAS, whose threads would compete with the scheduler's."""
+    """The sums, without BLAS, whose threads would compete with the scheduler's."""
     values = np.asarray(column, dtype=np.float64)
     with np.errstate(all="ignore"):
         return [values.sum(), np.einsum("i,i", values, y), np.einsum("i,i", values, values)]

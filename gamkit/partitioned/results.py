@@ -29,7 +29,7 @@ class PartitionedResults(GAMResults):
         self._source = source
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The frame stays behind: it may hold all the rows, or refer to a cluster's memory."""
+        """Pickle without the frame, which may hold all the rows or refer to a cluster's memory."""
         return type(self), (self._model, self._derived)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> PartitionedResults:
@@ -47,7 +47,7 @@ class PartitionedResults(GAMResults):
         return self._training_rows().apply(padded)
 
     def _design(self, data: Any) -> Design:
-        """Only the plots still ask for the training rows themselves."""
+        """The design of `data`, or else of a sample of the training rows, for plots."""
         return self._sample if data is None else super()._design(data)
 
     @cached_property

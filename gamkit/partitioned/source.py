@@ -22,9 +22,9 @@ class Source:
     spec: ModelSpec
     frame: Any
     columns: frozenset[str]
-    """Those that training reads."""
+    """The columns that training reads."""
     checksum: Checksum | None = None
-    """What the first pass found."""
+    """The checksum of the first pass."""
     clusters: Clusters | None = None
     others: tuple[ModelSpec, ...] = ()
     """The model's other formulas."""
@@ -77,7 +77,7 @@ class Source:
 
     @property
     def has_rising_labels(self) -> bool:
-        """If so, a label names one row, however Dask joins or splits the partitions."""
+        """Whether the labels increase throughout, so that each always names one row."""
         return self.checksum is not None and self.checksum.ends is not None
 
     def sample(self, share: float) -> Design:

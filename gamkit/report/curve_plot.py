@@ -39,7 +39,7 @@ def draw_surface(
     axes: Sequence[Any],
     values: Matrix,
 ) -> Figure:
-    """Contours of `values`, whose rows follow the first of the `axes`. The last name is theirs."""
+    """Contours of `values`, whose rows follow the first of the `axes`; the last name is theirs."""
     from gamkit.report import drawing
 
     (ax,) = drawing.panel_axes(1, ax)

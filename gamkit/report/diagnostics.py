@@ -48,7 +48,7 @@ def draw_diagnostics(
 
 
 def draw_autocorrelation(ax: Axes, lags: pd.DataFrame) -> None:
-    """Against the model's, with Bartlett's 95% limits about that."""
+    """The residuals' autocorrelation beside the model's, with Bartlett's 95% limits."""
     expected = lags["expected"]
     margin = _Z * np.sqrt((1 + 2 * (expected**2).cumsum().shift(fill_value=0)) / lags["pairs"])
     limits = (expected - margin).clip(lower=-1), (expected + margin).clip(upper=1)
@@ -92,7 +92,7 @@ def _diagonal(ax: Axes, x: Floats) -> None:
 
 
 def _draw_quantiles(ax: Axes, residuals: Residuals) -> None:
-    """With pointwise 95% limits for the order statistics of a normal sample."""
+    """A normal Q-Q plot, with pointwise 95% limits for the order statistics."""
     count = len(residuals.values)
     # Of many rows, evenly spaced ranks, and more towards the tails, where every row counts.
     tail = np.geomspace(1, count, 200)
@@ -107,7 +107,7 @@ def _draw_quantiles(ax: Axes, residuals: Residuals) -> None:
 
 
 def _draw_trend(ax: Axes, eta: Floats, residuals: Residuals, shown: Indices) -> None:
-    """With the mean of all the residuals in bins."""
+    """The residuals against the linear predictor, with their means in bins."""
     drawing.draw_points(ax, eta[shown], residuals.values[shown])
     bins = equal_bins(eta)
     means = (np.bincount(bins, each) / np.bincount(bins) for each in (eta, residuals.values))

@@ -106,13 +106,13 @@ def name_ticks(ax: Axes, names: Sequence[str]) -> None:
 
 
 def name_extremes(ax: Axes, lowest: str, highest: str) -> None:
-    """In the top left corner, which rising values leave empty."""
+    """Name the lowest and highest levels at the top left, which a rising plot leaves empty."""
     text = f"Highest: {_abridged(highest)}\nLowest: {_abridged(lowest)}"
     ax.text(0.03, 0.97, text, transform=ax.transAxes, va="top", fontsize="small", parse_math=False)
 
 
 def _abridged(name: str) -> str:
-    """Both ends are kept, as long names often differ in only one of them."""
+    """Shorten a name in the middle, since long names often differ only at one end."""
     text = printable(name)
     return text if len(text) <= 22 else f"{text[:12]}…{text[-9:]}"
 
@@ -129,7 +129,7 @@ def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], title: st
 
 
 def colours(count: int) -> list[Any]:
-    """The style's own, if it has enough."""
+    """The style's colours, or a larger palette if it has too few."""
     cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", [])
     if count <= len(cycle):
         return list(cycle[:count])
@@ -137,7 +137,7 @@ def colours(count: int) -> list[Any]:
 
 
 def draw_points(ax: Axes, x: Any, y: Any, colour: Any = "0.45") -> None:
-    """Smaller and fainter as they grow in number, and beneath any lines."""
+    """A scatter beneath any lines, whose points are smaller and fainter the more there are."""
     root = math.sqrt(max(len(x), 1))
     size, opacity = float(np.clip(200 / root, 3, 14)), float(np.clip(12 / root, 0.25, 0.6))
     ax.scatter(x, y, s=size, color=colour, alpha=opacity, linewidths=0, zorder=1)
@@ -188,7 +188,7 @@ def guide(ax: Axes, height: float) -> None:
 
 
 def format_axis(axis: Axis, values: Any) -> None:
-    """Few enough ticks for a small panel."""
+    """Give an axis few enough ticks for a small panel."""
     if np.asarray(values).dtype.kind != "M":
         axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10]))
         plain = axis.get_major_formatter()
@@ -202,7 +202,7 @@ def format_axis(axis: Axis, values: Any) -> None:
 
 
 def format_log_axis(axis: Axis) -> None:
-    """Plain numbers, and few enough of them for a panel's width."""
+    """Label a log axis with plain numbers, and few enough for a panel's width."""
     ticks = ratio_ticks(*axis.get_view_interval())
     axis.set_major_locator(
         ticker.FixedLocator(ticks) if len(ticks) <= 6 else ticker.LogLocator(numticks=6)

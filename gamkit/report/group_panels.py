@@ -38,7 +38,7 @@ class _Along(View):
 
 
 def group_panels(tabulator: Tabulator, effects: Sequence[Effect]) -> list[Panel]:
-    """One for each numeric predictor. Of many groups, a seeded sample is drawn."""
+    """A panel for each numeric predictor. If there are many groups, a seeded sample is drawn."""
     main, panels = tabulator.view.main, []
     *numeric, group = main.predictors
     count = len(group.levels or ())

@@ -28,10 +28,11 @@ FEW_GROUPS = 6
 _CURVE_POINTS = 300
 _SURFACE_POINTS = 70
 _AVERAGED_SURFACE_POINTS = 30
-"""Fewer, since each point of an average takes a pass over the rows."""
+"""Averages are drawn at fewer points, since each takes a pass over the rows."""
 _SLICES = (0.15, 0.5, 0.85)
 _TOO_FAR = {2: 0.1, 3: 0.15}
-"""From the nearest data, with each predictor scaled to a range of 1."""
+"""The distance from the nearest data beyond which a surface is blank, with each predictor scaled to
+a range of 1."""
 _MOST_SERIES, _MOST_NOISE_POINTS = 12, 20_000
 _SEPARATED = 30
 """A standard error of a log or logit that only a level with one outcome reaches."""

@@ -1,4 +1,4 @@
-"""Vertical limits that let panels be compared, and that one wild band cannot stretch."""
+"""Shared vertical limits for panels, which one very wide band must not stretch."""
 
 from __future__ import annotations
 
@@ -11,29 +11,30 @@ from gamkit.report.panels import Panel
 
 Limits = tuple[float, float]
 _WIDE = 5
-"""How many times the usual width makes a band wild."""
+"""A band is an outlier where it is this many times the usual width."""
 _NO_EDF = 0.05
 _SLACK, _SHARED_SLACK = 0.5, 0.05
-"""The room for wild bands, as a share of the rest. One sparse tail must not flatten every panel."""
+"""The room for outlying bands, as a share of the rest. One sparse tail must not flatten every
+panel."""
 
 
 def shared_limits(panels: Sequence[Panel]) -> list[Limits | None]:
-    """The common limits for each panel; `None` for one that overflows them or is wild."""
+    """The common limits for each panel; `None` for one that overflows them or is an outlier."""
     spans = np.array([np.ptp(_core(panel)) for panel in panels])
     # A term that is shrunk to nothing is no measure of the others.
     is_measure = np.array([not _has_vanished(panel) for panel in panels])
     others = [spans[is_measure & (np.arange(len(panels)) != k)] for k in range(len(panels))]
-    tame = [
+    usual = [
         not len(rest) or _usual_width(panel) <= 2 * _WIDE * np.median(rest)
         for panel, rest in zip(panels, others, strict=True)
     ]
-    if not any(tame):
+    if not any(usual):
         return [None] * len(panels)
-    low, high = _limits([panel for panel, keep in zip(panels, tame, strict=True) if keep])
+    low, high = _limits([panel for panel, keep in zip(panels, usual, strict=True) if keep])
     # A level that is out of range is marked at the edge, but a curve would just vanish.
     fits = [
         keep and (not panel.view.numeric or panel.table["effect"].between(low, high).all())
-        for panel, keep in zip(panels, tame, strict=True)
+        for panel, keep in zip(panels, usual, strict=True)
     ]
     sharing = [panel for panel, keep in zip(panels, fits, strict=True) if keep]
     common = _limits(sharing, whole_curves=True) if sharing else None
@@ -45,7 +46,7 @@ def own_limits(panel: Panel) -> Limits:
 
 
 def _limits(panels: Sequence[Panel], *, whole_curves: bool = False) -> Limits:
-    """All that is drawn, as far as some slack beyond what is well determined."""
+    """Limits that hold all that is drawn, up to a margin beyond the well-determined part."""
     core = [end for panel in panels for end in _core(panel)]
     slack = np.ptp(core) * (_SLACK if len(panels) == 1 else _SHARED_SLACK)
     drawn = [panel.table[column] for panel in panels for column in ("lower", "upper")]
@@ -69,7 +70,7 @@ def _usual_width(panel: Panel) -> float:
 
 
 def _core(panel: Panel) -> Limits:
-    """The extent of the band where it is not wild, and of most of the residuals."""
+    """The extent of the band where it is of usual width, and of most of the residuals."""
     table = panel.table
     sure = table["upper"] - table["lower"] <= _WIDE * _usual_width(panel)
     ends = [table["lower"][sure].min(), table["upper"][sure].max()]

@@ -1,9 +1,9 @@
-"""Smoothness that varies along x, so that a peak and a plain each get what they need.
+"""Smoothness that varies along x, for curves with both sharp features and flat stretches.
 
-The penalty becomes λ·∫f″²/q(x). Its flexibility q is exp Σθₖ·Bₖ, where the Bₖ are tent functions,
-about one for each df, and θ is a random walk. θ minimises the curve's own −2·REML plus that prior's
-penalty. Laplace's approximation gives the evidence for it against a constant q, and θ is scaled by
-a factor that rises from 0 to 1 with the evidence, so that the fit never jumps between the two.
+The penalty becomes λ·∫f″²/q(x). The flexibility q is exp Σθₖ·Bₖ, where the Bₖ are linear B-splines,
+about one for each df, and θ has a random-walk prior. θ minimises the curve's own −2·REML plus that
+prior's penalty. Laplace's approximation gives the Bayes factor against a constant q. θ is scaled by
+a factor that rises from 0 to 1 with it, so that the fit never jumps between the two models.
 """
 
 from __future__ import annotations

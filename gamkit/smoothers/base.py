@@ -17,7 +17,7 @@ from gamkit.smoothers.tuner import Tuner
 
 
 class Pilot(NamedTuple):
-    """What a fit with a spline in a term's place says about the term."""
+    """A term's estimate from a pilot fit, in which a spline takes its smoother's place."""
 
     curve: Callable[[Floats], Floats]
     lam: Any
@@ -48,7 +48,7 @@ class NodeSmoother(ABC):
     is_bounded: ClassVar[bool] = True
     """Whether its curve holds only over the data, and is continued as a line beyond them."""
     can_warp: ClassVar[bool] = False
-    """Whether it heeds `Nodes.warp`."""
+    """Whether it uses `Nodes.warp`."""
     fitter: ClassVar[Callable[..., Curve]]
     """What `fit` calls. `gamkit.smooth` supplies it, as the engine lies above the smoothers."""
     needs_even_weights: ClassVar[bool] = False

@@ -15,7 +15,7 @@ from gamkit.smoothers.operator import Operator
 from gamkit.smoothers.tuner import Tuner
 
 _HOPELESS = 30
-"""A score this far above the best ends the search, once what is left could all be noise."""
+"""The search ends at a score this far above the best, if the residuals could be all noise."""
 
 
 def least_risk(tuner: Tuner, pilot: Callable[[Floats], Floats], scale: float) -> Operator:

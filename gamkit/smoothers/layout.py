@@ -25,7 +25,7 @@ _ROWS_PER_TIED_VALUE = 100
 _MOST_COMBINATIONS = 2**20
 _MOST_PARTS = 45
 _LEAST_CAPPED_GAIN = 1.1
-"""A grid that its limit lets grow by less than this is not worth another fit."""
+"""A grid is refined only if its limit lets it grow by at least this factor."""
 
 
 def wrapped(x: Sequence[Floats], period: Period) -> Sequence[Floats]:
@@ -273,7 +273,7 @@ def _empty_share(histogram: Histogram) -> float:
 
 
 def _is_tied(histogram: Histogram, n_rows: int) -> bool:
-    """Whether a node at each value costs next to nothing beside the rows."""
+    """Whether there are so few distinct values that each can be a node."""
     most = min(_FEW_TIED_VALUES, n_rows / _ROWS_PER_TIED_VALUE)
     return histogram.complete and len(histogram.values) <= most
 

@@ -1,4 +1,4 @@
-"""What a built-in smoother knows of the design, and asks of it."""
+"""The nodes that a built-in smoother is given, and the resolution that it asks for."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Nodes:
     is_guarded: bool = False
     """Whether to avoid interpolating an isolated row: in local scoring, or beside other smooths."""
     period: Period = None
-    """The smoother's. A trend has no slope along a cyclic axis."""
+    """The smoother's period. A trend has no slope along a cyclic axis."""
     warp: Warp | None = None
     """The compressed scale, if any, on which curves are to be smooth and lines straight."""
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)

@@ -21,7 +21,8 @@ from gamkit.smoothers.curves import NodeCurve, Piecewise
 _FEWEST_CELLS = 64
 _MOST_HALVINGS = 48
 _ALL_NODES = 2000
-"""Up to this many nodes are all met. Of more, about as many are, or `_NODES_PER_WIDTH`."""
+"""The table interpolates all nodes up to this many. Of more, it interpolates about as many, or
+`_NODES_PER_WIDTH`."""
 _NODES_PER_WIDTH = 16
 _TOLERANCE, _EXTRA_CELLS = 2e-4, 2**11
 """The error allowed, as a share of the curve's range, and how many cells may be added for it."""

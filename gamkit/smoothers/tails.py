@@ -16,7 +16,7 @@ from gamkit.smoothers.warped import Warped
 
 
 def with_limited_slopes(curve: NodeCurve, smoother: NodeSmoother, nodes: Nodes) -> NodeCurve:
-    """A curve whose smoothness was given, or that has no ends, stays as it is."""
+    """Limit the slope of extrapolation, unless the curve is cyclic or its smoothness was given."""
     if not smoother.warps or nodes.n_predictors > 1:
         return curve
     ends = nodes.compressed.points[[0, -1]]
@@ -27,10 +27,10 @@ def with_limited_slopes(curve: NodeCurve, smoother: NodeSmoother, nodes: Nodes) 
 
 @dataclass(frozen=True)
 class _LimitedSlopes(NodeCurve):
-    """It leaves along its tangent or along a chord to its end, whichever is the flatter.
+    """A curve extrapolated along its tangent or along a chord to its end, whichever is flatter.
 
-    If the two disagree in sign it leaves level. A line goes on as it was, but a last wiggle, which
-    may rest on one row, is not carried on for ever.
+    If the two disagree in sign it is extrapolated as a constant. A line continues unchanged, but a
+    last wiggle, which may rest on one row, is not continued.
     """
 
     curve: NodeCurve

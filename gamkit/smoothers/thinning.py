@@ -26,14 +26,14 @@ _MOST_CELLS_PER_NODE = 4
 
 
 def reveals_rows(nodes: Nodes) -> bool:
-    """Whether a spline with these knots does. If many rows share each, it tells only of groups."""
+    """Whether a spline on these knots reveals rows. It does not if many share each knot."""
     return not nodes.exact or nodes.counts[nodes.counts > 0].min() < 2 * defaults.ROWS_PER_KNOT
 
 
 class Thinned(NamedTuple):
     spline: NodeCurve
     breaks: Floats
-    """With both ends."""
+    """The breaks, including both ends."""
     misses: Floats
     """The exact curve less the spline, at the nodes."""
 

@@ -20,7 +20,8 @@ _SECONDS = {
     "postgres": "CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE PRECISION)",
     "sqlite": "(ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) / 1000)",
 }
-"""Since 1970, or of an interval. SQLite keeps milliseconds, which the rounding recovers."""
+"""The seconds since 1970, or in an interval. SQLite keeps milliseconds, which the rounding
+recovers."""
 _HAVE_NAN = ("duckdb", "postgres")
 _WIDEST_SUM = 50
 """Longer sums are bracketed, since databases limit the depth of an expression."""
@@ -61,7 +62,7 @@ class Dialect:
         return self.write("CAST(:a AS DOUBLE)", value)
 
     def clipped(self, value: str, low: float, high: float) -> str:
-        """Some databases make one of the limits of NULL."""
+        """Clip a value, keeping NULL, which some databases would turn into a limit."""
         least, greatest = ("MIN", "MAX") if self.name == "sqlite" else ("LEAST", "GREATEST")
         return f"{least}({greatest}({value}, {number(low)}), {number(high)})"
 
@@ -82,7 +83,7 @@ def _check_text(text: str) -> None:
 
 
 def number(value: float) -> str:
-    """With every digit, and an exponent, without which some databases would read a decimal."""
+    """A literal with every digit and an exponent, without which it might be read as a decimal."""
     if math.isnan(value):
         return "NULL"
     if math.isinf(value):

@@ -142,10 +142,12 @@ def is_missing(dialect: Dialect, source: Input) -> str:
     return f"({dialect.without_nan(column.sql) if source.kind == 'number' else column.sql} IS NULL)"
 
 
-def filled_column(dialect: Dialect, source: Input, *, as_text: bool, gaps: bool = False) -> Value:
-    """With `gaps`, NaN is made NULL even if nothing stands in for it."""
+def filled_column(
+    dialect: Dialect, source: Input, *, as_text: bool, keep_null: bool = False
+) -> Value:
+    """A column with its missing values filled. With `keep_null`, NaN always becomes NULL."""
     value = raw_column(dialect, source, as_text=as_text)
-    if source.kind == "number" and (gaps or source.fill is not None):
+    if source.kind == "number" and (keep_null or source.fill is not None):
         value = Value(dialect.without_nan(value.sql))
     if source.fill is None or source.fill == MISSING_GROUP:
         return value
@@ -154,7 +156,7 @@ def filled_column(dialect: Dialect, source: Input, *, as_text: bool, gaps: bool 
 
 
 class Translator:
-    """Of one frozen expression, in which all that was learnt from the rows is a constant."""
+    """Translates an expression in which all that was learnt from the rows is a constant."""
 
     def __init__(self, dialect: Dialect, expression: Expression) -> None:
         self.dialect, self.expression = dialect, expression
@@ -168,9 +170,9 @@ class Translator:
     def visit(self, node: ast.expr) -> Value:
         match node:
             case ast.Name(id=name) if name in self.expression.inputs:
-                source, gaps = self.expression.inputs[name], self.expression.handles_missing
+                source, keep_null = self.expression.inputs[name], self.expression.handles_missing
                 as_text = source.kind in ("text", "category") and not self._are_numbers(source)
-                return filled_column(self.dialect, source, as_text=as_text, gaps=gaps)
+                return filled_column(self.dialect, source, as_text=as_text, keep_null=keep_null)
             case ast.Name() | ast.Constant():
                 return constant(self.dialect, self.known(node))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
@@ -282,7 +284,7 @@ class Translator:
         return self._decided(f"({sql} IN ({listed}))" if values else "(1 = 0)", if_missing=False)
 
     def _decided(self, condition: str, *, if_missing: bool) -> Value:
-        """SQL leaves a comparison with a missing value open, and NumPy does not."""
+        """Give a comparison with a missing value NumPy's result, where SQL would give NULL."""
         if self.expression.handles_missing:
             condition = f"COALESCE({condition}, 1 = {int(if_missing)})"
         return Value(condition, "truth")

@@ -92,7 +92,7 @@ def _inverse(dialect: Dialect, link: Any, eta: str) -> str:
 
 
 def _faults(model: FittedModel, dialect: Dialect) -> list[str]:
-    """The conditions of having no prediction. A CASE might pass such a row to its last branch."""
+    """The conditions under which a row has no prediction, and must be NULL."""
     spec, faults = model.spec, list[str]()
     for expression in expressions(spec):
         sources = (

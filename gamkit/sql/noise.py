@@ -10,7 +10,8 @@ from gamkit.sql.dialect import Dialect, case, number
 from gamkit.sql.pieces import MOST_COEFFICIENTS, search
 
 _FADED = 100.0
-"""In time constants. Much further, and PostgreSQL would report an underflow."""
+"""The distance, in time constants, at which noise is taken as zero. Much further, and PostgreSQL
+would report an underflow."""
 _SAME_VALUE = 1e-15
 """A database's logarithm may differ from NumPy's in its last digits."""
 

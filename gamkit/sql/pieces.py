@@ -19,7 +19,8 @@ from gamkit.sql.dialect import case, number
 
 MOST_COEFFICIENTS = 200_000
 _BRANCHES = 24
-"""Of one CASE. Halving would search fastest, but SQLite's parser allows little nesting."""
+"""The most branches of one CASE. A binary search would be fastest, but SQLite's parser allows
+little nesting."""
 _ROUNDING = 2e-14
 
 
@@ -43,7 +44,7 @@ class Axis:
 
     @cached_property
     def points(self) -> Matrix:
-        """Chebyshev's, within each cell."""
+        """The Chebyshev points within each cell."""
         shares = (np.polynomial.chebyshev.chebpts1(self.degree + 1) + 1) / 2
         points = self.origins[:, None] + self.widths[:, None] * shares
         points[1:-1] = np.minimum(points[1:-1], np.nextafter(self.edges[1:, None], -np.inf))

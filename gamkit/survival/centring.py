@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gamkit.errors import DataError, GamWarning, warn
+from gamkit.errors import DataError
 from gamkit.families.risk_sets import FollowUp
 from gamkit.inference.analysis import Analysis
 from gamkit.inference.fitted import FittedModel
@@ -25,12 +25,6 @@ def check_design(model: FittedModel, rows: Rows) -> None:
                 f"{term.label} is constant within each stratum, so the baseline hazards already "
                 "hold its effect. Remove the term, or its strata()."
             )
-    if not model.cov_type.is_sandwich and (rows.prior_weights % 1).any():
-        warn(
-            "The errors take each weight as a number of rows, but some weights are fractions. For "
-            "sampling or inverse-probability weights, pass cov_type='HC1'.",
-            GamWarning,
-        )
 
 
 def centred(work: Workspace) -> Workspace:

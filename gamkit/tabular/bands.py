@@ -22,7 +22,7 @@ USUAL_BANDS = 10
 
 @dataclass(frozen=True)
 class Bands:
-    """Each holds a row. The missing values, if there are any, are the last."""
+    """The bands of a column. None is empty, and missing values, if any, make the last."""
 
     labels: list[Any]
     """Levels, or `pd.Interval`s."""

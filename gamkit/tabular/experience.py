@@ -1,4 +1,4 @@
-"""What happened beside what the model expects, summed over bands of rows."""
+"""Actual and expected outcomes, summed over bands of rows."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Experience:
     actual: Floats
     expected: Floats
     variance: Floats
-    """Of `actual`: by the family's variance function, or else from the squared residual."""
+    """The variance of `actual`: by the family's variance function, or else the squared residual."""
 
     @classmethod
     def of(cls, family: Likelihood, rows: Rows, mean: Floats, scale: float) -> Experience:

@@ -270,14 +270,16 @@ def test_robust_bands_do_not_depend_on_the_size_of_the_weights():
     assert_allclose(*(fit.survival({"z": [1]}, 0.5) for fit in fits))
 
 
-def test_the_size_of_sampling_weights_does_not_decide_the_smoothness():
+def test_fractional_weights_get_robust_errors_and_their_size_does_not_decide_the_smoothness():
     weights = np.random.default_rng(2).uniform(0.5, 3, len(DATA))
-    with pytest.warns(gamkit.GamWarning, match="cov_type='HC1'"):
-        small, large = (gam(FORMULA, DATA, "cox", weights=k * weights) for k in (0.01, 100))
-    assert_allclose(large.edf, small.edf, rtol=0.02)
-    assert_allclose(
-        gam(FORMULA, DATA, "cox", weights=100 * weights, cov_type="HC1").edf, small.edf, 0.15
+    small, large = (
+        gam(FORMULA, DATA, "cox", weights=k * weights, cov_type="nonrobust") for k in (0.01, 100)
     )
+    assert_allclose(large.edf, small.edf, rtol=0.02)
+    default = gam(FORMULA, DATA, "cox", weights=100 * weights)
+    assert default.cov_type == "HC1"
+    assert_allclose(default.edf, small.edf, 0.15)
+    assert gam(FORMULA, DATA, "cox", weights=np.ceil(weights)).cov_type == "nonrobust"
 
 
 def test_early_events_do_not_make_a_curve_interpolate():

@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose
 from gamkit import gam
 from tests.reference.survival_models import COX_PH, COXPH, FRAILTY, R_FITS, compared_rows, load
 
-pytestmark = pytest.mark.filterwarnings("ignore:The errors take each weight as a number of rows")
 R = json.loads(R_FITS.read_text())
 
 
 def _fit(model, **options):
+    options = {"cov_type": "nonrobust"} | options
     return gam(model.formula, load(model.data), "cox", weights=model.weights, **options)
 
 

@@ -11,7 +11,7 @@ MOST_KNOTS = 1000
 """The fit takes cubic time in the number of knots."""
 
 _CLOSEST = 1e-6
-"""Knots nearer than this share of the bulk of the data are merged: no penalty can part them."""
+"""Knots nearer than this share of the bulk of the data are merged, for numerical stability."""
 
 
 def quantile_breaks(histogram: Histogram, n_pieces: int) -> Floats:

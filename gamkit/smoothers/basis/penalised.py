@@ -16,7 +16,7 @@ from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.tuner import OnePenaltyTuner
 
 _UNSEEN = 1e-12
-"""A mode that the data hold with less than this share is left to the penalty."""
+"""A mode with less than this share of the data's weight is determined by the penalty only."""
 
 
 @dataclass(frozen=True, kw_only=True)

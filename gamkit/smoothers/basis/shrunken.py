@@ -64,7 +64,7 @@ class Modes:
 
 
 def _shares(histogram: Histogram, knots: Floats) -> Floats:
-    """Of the rows at each knot, each row being split between its neighbours."""
+    """The share of the rows at each knot, each row being split between its neighbours."""
     places = np.interp(histogram.values, knots, np.arange(len(knots)))
     below = np.minimum(places.astype(np.intp), len(knots) - 2)
     onward = histogram.counts * (places - below)

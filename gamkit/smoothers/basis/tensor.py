@@ -100,12 +100,12 @@ class TensorSpline(NodeSmoother):
         return (GridDesign if nodes.axes else ScatteredDesign)(nodes, weights, margins)
 
     def knots_for(self, nodes: Nodes) -> float:
-        """How many an axis has, if both have as many."""
+        """The number of knots on an axis, if both axes have the same number."""
         for_rows = self.usual_knots * max(nodes.histograms[0].counts.sum() / 5e3, 1) ** 0.06
         return float(min(max(for_rows, 1.5 * math.sqrt(self.df or 0)), _MOST_KNOTS))
 
     def margins(self, nodes: Nodes) -> tuple[Margin, Margin]:
-        """An axis with few values leaves its share of the coefficients to the other."""
+        """The basis of each axis. One with few values leaves its knots to the other."""
         (x, z), size = nodes.histograms, self.knots_for(nodes)
         counts = (round(size * size / min(size, len(other.values))) for other in (z, x))
         axes = zip((x, z), counts, self.period or (None, None), strict=True)
@@ -162,7 +162,7 @@ class TrivariateSpline(NodeSmoother):
 class Penalty(NamedTuple):
     diagonal: Floats
     typical: float
-    """An entry that a fit typically just admits."""
+    """A size of entry at which a typical fit just keeps the function."""
     reach: tuple[float, float]
     """The lam, per unit of weight, that admits every function, and that admits none."""
 

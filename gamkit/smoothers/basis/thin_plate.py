@@ -77,7 +77,7 @@ class ThinPlateSpline(TensorSpline):
         return SurfaceTuner(design, [penalty], np.sqrt(order), order < 3)
 
     def margins(self, nodes: Nodes) -> tuple[Margin, Margin]:
-        """The longer side gets more of the knots."""
+        """The basis of each axis. The longer side gets more of the knots."""
         x, z = nodes.histograms
         aspect = np.clip(np.ptp(x.values) / np.ptp(z.values), 1 / _MOST_ASPECT, _MOST_ASPECT)
         first, second = (
