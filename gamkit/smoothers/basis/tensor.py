@@ -156,7 +156,7 @@ class TrivariateSpline(NodeSmoother):
         return 1
 
     def resolution(self, n_predictors: int) -> Resolution:
-        return Resolution(per_axis=14, most=0)
+        return Resolution(per_axis=14, most=14**3)
 
 
 class Penalty(NamedTuple):

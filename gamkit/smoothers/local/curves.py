@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamkit.arrays import Floats, Indices, Mask
+from gamkit.arrays import Floats, Mask
 from gamkit.errors import GamError
 from gamkit.grid.grids import Axis, locate
 from gamkit.smoothers.curves import NodeCurve, Piecewise
 from gamkit.smoothers.local.fit import LocalFit
 from gamkit.smoothers.local.lattice import Lattice, LatticeSurface
+from gamkit.smoothers.local.space import distinct_rows
 from gamkit.smoothers.tabulation import Tabulated
 
 _MANY_POINTS = 10_000
@@ -84,7 +85,7 @@ class LocalCurve(NodeCurve):
         return values
 
     def _direct(self, x: Floats, derivative: int = 0, axis: int = 0) -> Floats:
-        points, position = _distinct(x)
+        points, position = distinct_rows(x)
         blocks = self.fit.products(points, derivative, axis)
         return self.fit.smooth(blocks, len(points), self.response)[position]
 
@@ -229,14 +230,3 @@ def _vertices(x: Floats, spacings: Floats, ends: Floats, fewest: int, most: int)
     )
     count = min(math.ceil(cells[-1] - 1e-6), most)
     return np.unique(np.interp(np.linspace(0, cells[-1], count + 1), cells, points))
-
-
-def _distinct(x: Floats) -> tuple[Floats, Indices]:
-    """The distinct points, and the place of each x among them. Hashing is quicker than sorting."""
-    position = np.zeros(len(x), np.intp)
-    for column in np.atleast_2d(x.T):
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-        position = pd.factorize(position * len(values) + codes)[0] if x.ndim > 1 else codes
-    points = np.empty((position.max(initial=-1) + 1, *x.shape[1:]))
-    points[position] = x
-    return points, position

@@ -14,7 +14,7 @@ from gamkit.errors import GamError
 from gamkit.smoothers.local.kernels import KERNELS
 from gamkit.smoothers.local.neighbourhoods import Radius
 from gamkit.smoothers.local.orthogonal import Window
-from gamkit.smoothers.local.space import clusters, distances
+from gamkit.smoothers.local.space import clusters, distances, distinct_rows
 
 LAPS = 4
 """How many periods a window can reach to either side."""
@@ -46,6 +46,24 @@ class Sites:
         unrolled = (points[node] + period * np.arange(-LAPS, LAPS + 1)[:, None]).ravel()
         node = np.tile(node, 2 * LAPS + 1)
         return cls(unrolled, weights[node], node, len(points), units, period)
+
+    def pooled(self, sides: Floats) -> tuple[Sites, Any]:
+        """Merge the sites that share a cube, whose side is at most each one's own of the `sides`.
+
+        A pool lies at its sites' weighted mean. The sparse matrix gives its mean of a response.
+        """
+        from scipy.sparse import csr_array
+
+        levels = np.floor(np.log2(sides))
+        corners = np.floor(
+            (self.points - self.points.min(axis=0)) / self.units / 2 ** levels[:, None]
+        )
+        pool = distinct_rows(np.column_stack([levels, corners]))[1]
+        weights = np.bincount(pool, self.weights)
+        shares = self.weights / weights[pool]
+        means = csr_array((shares, (pool, self.node)), shape=(len(weights), self.n_nodes))
+        points = np.column_stack([np.bincount(pool, shares * axis) for axis in self.by_axis])
+        return Sites.of(points, weights, self.units, None), means
 
     @cached_property
     def by_axis(self) -> Matrix:

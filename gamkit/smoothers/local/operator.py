@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -61,7 +62,10 @@ class LocalOperator(Operator):
     ) -> None:
         super().__init__(nodes, weights, smoothness)
         self.fit, self.room = fit, room
-        self._fitted = LocalWeights(fit, nodes.points, room)
+
+    @cached_property
+    def _fitted(self) -> LocalWeights:
+        return LocalWeights(self.fit, self.nodes.points, self.room)
 
     @cached_property
     def influence(self) -> Floats:
@@ -104,17 +108,29 @@ class LocalOperator(Operator):
 
 
 class LatticeOperator(LocalOperator):
-    """Fits at the vertices of a lattice, and interpolates from them to the nodes."""
+    """Fits at the vertices of a lattice, and interpolates from them to the nodes.
 
-    def __init__(self, whole: LocalOperator, lattice: Lattice) -> None:
+    In a sparse tail the grid is far finer than the windows, so its nodes are first pooled.
+    """
+
+    def __init__(self, whole: LocalOperator, lattice: Lattice, pool_sides: Floats) -> None:
         super().__init__(whole.nodes, whole.weights, whole.smoothness, whole.fit, whole.room)
-        self._lattice = lattice
-        self._fitted = LocalWeights(self.fit, lattice.points, self.room)
-        self._to_nodes: Callable[[Floats], Floats] = (
-            lattice.on_axes(self.nodes.axes)
-            if self.nodes.axes
-            else lattice.matrix(self.nodes.points).dot
-        )
+        self._lattice, self._pool_sides = lattice, pool_sides
+
+    @cached_property
+    def _pooled(self) -> tuple[LocalFit, Any]:
+        """The fit to the pools, and the matrix that gives their means."""
+        sites, means = self.fit.sites.pooled(self._pool_sides)
+        return replace(self.fit, sites=sites), means
+
+    @cached_property
+    def _fitted(self) -> LocalWeights:
+        return LocalWeights(self._pooled[0], self._lattice.points, self.room)
+
+    @cached_property
+    def _to_nodes(self) -> Callable[[Floats], Floats]:
+        axes, lattice = self.nodes.axes, self._lattice
+        return lattice.on_axes(axes) if axes else lattice.matrix(self.nodes.points).dot
 
     @cached_property
     def influence(self) -> Floats:
@@ -125,11 +141,12 @@ class LatticeOperator(LocalOperator):
         return np.asarray(influence / np.maximum(influence * self.weights, 1))
 
     def apply(self, response: Floats) -> Floats:
-        return self._to_nodes(super().apply(response))
+        return self._to_nodes(super().apply(self._pooled[1] @ response))
 
     def curve(self, response: Floats) -> NodeCurve:
-        sharpened = response + self._chord_errors(self.apply(response))
-        return LatticeCurve(self.fit, sharpened, self._lattice, super().apply(sharpened))
+        fit, means = self._pooled
+        sharpened = means @ (response + self._chord_errors(self.apply(response)))
+        return LatticeCurve(fit, sharpened, self._lattice, super().apply(sharpened))
 
     def _chord_errors(self, values: Floats) -> Floats:
         """The mean height of the chords above the surface, δ²f″/12 along each axis.

@@ -32,8 +32,10 @@ _CRITERIA = ("aic", "cv", "gcv")
 _MOST_EXACT = 20_000
 _GRIDS = {1: (340, 4000), 2: (32, 30_000), 3: (11, 40_000)}
 """By the number of predictors: the first grid's nodes per axis, and the most nodes in all."""
-_VERTICES_PER_RADIUS = {2: 7.0, 3: 4.0}
+_VERTICES_PER_RADIUS = {2: 7.0, 3: 3.0}
 _FEWEST_VERTICES = {2: 28, 3: 8}
+_POOLS_PER_RADIUS = {2: 64, 3: 16}
+"""Pooling sites so close together moves a fit far less than its grid does."""
 _MOST_PROBES = 24
 _MOST_WEIGHTS_KEPT = 2**25
 _FEW_NODES = 2000
@@ -121,20 +123,32 @@ class LocalTuner(Tuner):
         whole = LocalOperator(self.nodes, self.weights, smoothness, fit, _MOST_WEIGHTS_KEPT)
         if self.nodes.exact or self.nodes.n_predictors == 1:
             return whole
-        return LatticeOperator(whole, self._lattice(fit))
+        widths = self._widths(fit)
+        return LatticeOperator(whole, self._lattice(widths), self._pool_sides(widths))
 
-    def _lattice(self, fit: LocalFit) -> Lattice:
+    def _widths(self, fit: LocalFit) -> list[Floats]:
+        """For each axis, the widths of the windows at its `_probes`: about the narrowest."""
+        widths = []
+        for k, probes in enumerate(self._probes):
+            # Radii are expensive in space, and change slowly.
+            some = np.unique(np.linspace(0, len(probes) - 1, _MOST_PROBES).astype(int))
+            widths.append(np.interp(probes[:, k], probes[some, k], fit.widths(probes[some])))
+        return widths
+
+    def _lattice(self, widths: list[Floats]) -> Lattice:
         n_axes = self.nodes.n_predictors
         per_radius = _VERTICES_PER_RADIUS[n_axes] * (1.0 if self.degree < 2 else 1.3)
-        axes, spacings = [], []
-        for k, probes in enumerate(self._probes):
-            axis = probes[:, k]
-            # Radii are expensive in space, and change slowly.
-            some = np.unique(np.linspace(0, len(axis) - 1, _MOST_PROBES).astype(int))
-            widths = np.interp(axis, axis[some], fit.widths(probes[some]))
-            axes.append(axis)
-            spacings.append(widths * self.sites.units[k] / per_radius)
+        axes = [probes[:, k] for k, probes in enumerate(self._probes)]
+        spacings = [
+            own * unit / per_radius for own, unit in zip(widths, self.sites.units, strict=True)
+        ]
         return Lattice.spaced(axes, spacings, _FEWEST_VERTICES[n_axes])
+
+    def _pool_sides(self, widths: list[Floats]) -> Floats:
+        """Around each site, the distance that no window there can resolve."""
+        along = enumerate(zip(self.sites.by_axis, self._probes, widths, strict=True))
+        least = [np.interp(x, probes[:, k], own) for k, (x, probes, own) in along]
+        return np.asarray(np.max(least, axis=0) / _POOLS_PER_RADIUS[len(widths)])
 
     @cached_property
     def _probes(self) -> list[Floats]:

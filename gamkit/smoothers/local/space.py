@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from gamkit.arrays import Floats, Indices, Matrix, OutFloats, OutMatrix
 from gamkit.grid.jit import compiled
@@ -28,6 +29,17 @@ def clusters(x: Matrix) -> Iterator[Indices]:
             yield from np.array_split(branch.idx, -(-len(branch.idx) // _CLUSTER_SIZE))
         else:
             waiting += [branch.less, branch.greater]
+
+
+def distinct_rows(x: Floats) -> tuple[Floats, Indices]:
+    """The distinct points, and the place of each x among them. Hashing is quicker than sorting."""
+    position = np.zeros(len(x), np.intp)
+    for column in np.atleast_2d(x.T):
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        position = pd.factorize(position * len(values) + codes)[0] if x.ndim > 1 else codes
+    points = np.empty((position.max(initial=-1) + 1, *x.shape[1:]))
+    points[position] = x
+    return points, position
 
 
 def distances(x: Matrix, sites: Matrix) -> Matrix:

@@ -147,3 +147,19 @@ def test_tied_rows_in_a_plane_each_count_as_a_neighbour(copies):
 def test_bad_options_are_named(options):
     with pytest.raises(GamError, match=next(iter(options))):
         Loess(**options)
+
+
+def test_three_predictors_with_a_long_tail_are_close_to_loess_on_the_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 3))
+    y = rng.normal(np.sin(x[:, 0]) + x[:, 1] * x[:, 2] / 3)
+    x[:, 0] = np.exp(1.5 * x[:, 0])
+    curve, at = smooth(x, y, "loess", span=0.5, normalize=False), x[:100]
+    errors = []
+    for point, fitted in zip(at, curve(at), strict=True):
+        distances = np.linalg.norm(x - point, axis=1)
+        weights = np.clip(1 - (distances / np.sort(distances)[1999]) ** 3, 0, 1) ** 3
+        design = np.column_stack([np.ones(len(x)), x - point])
+        kernel = np.linalg.solve(design.T * weights @ design, design.T * weights)[0]
+        errors.append((fitted - kernel @ y) / np.linalg.norm(kernel))
+    assert np.std(errors) < 0.2
