@@ -40,6 +40,7 @@ nav:
       - methods/smoothness.md
       - methods/adapting.md
       - methods/random-effects.md
+      - methods/many-levels.md
       - methods/bands.md
       - methods/tests.md
   - Reference:

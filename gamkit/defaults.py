@@ -279,6 +279,16 @@ FEWEST_TAIL_ROWS, MOST_TAIL_SHARE = 24, 0.06
 OUTLYING_RESIDUAL = 3.0
 """In standard deviations. From here to one more, a row is by degrees left out of a second test."""
 
+MOST_DENSE_BY_LEVELS = 20
+"""A `by` factor with more levels has sparse columns, and its levels are eliminated one by one."""
+
+BY_LEVEL_COLUMNS, MOST_BY_LEVEL_COLUMNS = 12, 40
+"""In the reduced system, for each such level: at first, and if it is rough or slow to settle."""
+
+LARGE_LEVEL_SHARE = 0.03
+"""Of the rows. If no factor holds the levels' means, a larger level is not eliminated for the
+standard errors, since those of its centred curve could be too large by this share."""
+
 MOST_LEVELS_AS_COLUMNS = 400
 """Up to this size a random term has its levels' whole covariance, and a score test."""
 

@@ -564,11 +564,10 @@ def grouped(rng, n, levels):
 @pytest.mark.parametrize(
     ("right", "levels", "exact", "message"),
     [
-        ("s(x, by=g)", 1500, False, "1,500 levels on"),
-        ("s(x, by=g)", 100, True, "without exact=True"),
-        ("s(x, by=g, kind='bin')", 100, False, "30,000 nodes"),
-        ("s(x, z, by=g)", 150, False, "150 levels on"),
-        ("s(x, by=g) + s(z, by=g)", 1500, False, "3,000 curves"),
+        ("s(x, by=g)", 200, True, "without exact=True"),
+        ("s(x, by=g, kind='bin', df=4)", 200, False, "30,000 nodes"),
+        ("s(x, z, by=g)", 3000, False, "3,000 levels on"),
+        ("s(x, by=g) + s(z, by=g)", 15000, False, "30,000 curves"),
         ("lo(x)", 2, True, "20,000 distinct values"),
     ],
 )

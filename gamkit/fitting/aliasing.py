@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import numpy as np
-from scipy.linalg import block_diag
+from typing import Any
 
-from gamkit.arrays import Floats, Indices, Mask, Matrix
+import numpy as np
+
+from gamkit import defaults
+from gamkit.arrays import Floats, Indices, Mask
+from gamkit.fitting.levels import column_levels, mapped_levels
 from gamkit.fitting.nuisance import ProfiledResiduals
 from gamkit.fitting.problem import Problem
 from gamkit.fitting.residuals import Residuals
-from gamkit.grid.matrices import Cholesky, block_slices
+from gamkit.grid.bordered import Bordered, BorderedFactor, independent_columns
+from gamkit.grid.matrices import Cholesky, block_diagonal, block_slices, hstack, is_sparse
+from gamkit.grid.products import sparse_gram
 
 _ALIASED = 1e-8
 """A column is aliased if those before it leave less than this share of its sum of squares."""
@@ -30,25 +35,29 @@ class Aliasing:
         self._has_nuisance = isinstance(residuals, ProfiledResiduals)
         widths = [block.stop - block.start for block in problem.slices[:first]]
         self._spans = block_slices(widths + [term.trends.shape[1] for term in problem.terms])
-        gram = self._products(residuals)
-        self._find_aliases(gram)
-        self.duplicates = self._duplicate_smooths(gram)
+        self._levels: Indices | None = None
+        """Each column's level, if the products are sparse; see `gamkit.fitting.levels`."""
+        if problem.levels is not None and not self._has_nuisance:
+            maps = [None] * first + [term.trends for term in problem.terms]
+            self._levels = mapped_levels(problem.levels, problem.slices, maps)
+        self._gram = gram = self._products(residuals)
+        self.kept = self._independent_columns()
+        self.duplicates = self._duplicate_smooths()
         """The smooth terms whose predictor an earlier smooth has already taken."""
         others = problem.curve_terms.keys() - self.duplicates
         self.swept = sorted(others, key=lambda k: problem.terms[k].spec.label)
         """The other smooth terms, by label, so that a formula's order cannot change its fit."""
 
-        choices = [np.eye(span.stop - span.start)[:, self.kept[span]] for span in self._spans]
-        choices[0] = self._dense_directions
-        own = (
-            term.trends @ each for term, each in zip(problem.terms, choices[first:], strict=True)
-        )
+        choices = [self._selection(self.kept[span]) for span in self._spans]
+        if not (is_kept := self.kept[self._spans[0]]).all():
+            # These span the conditioned coefficients that give every aliased numeric column a 0.
+            choices[0] = np.linalg.qr(problem.conditioner[:, is_kept])[0]
+        own = (term.trends[:, self.kept_trends(k)] for k, term in enumerate(problem.terms))
         self.columns = [*choices[:first], *own]
         """For each block, the columns that are kept, as combinations of its coefficients."""
-        whole = block_diag(*choices)
-        self._relations = whole @ Cholesky(whole.T @ gram @ whole).solve(
-            whole.T @ gram[:, ~self.kept]
-        )
+        self._choices = whole = block_diagonal(choices, as_sparse=is_sparse(gram))
+        levels = None if self._levels is None else column_levels(whole, self._levels)
+        self._factor = _factorised(whole.T @ gram @ whole, levels)
 
     @property
     def is_single_curve(self) -> bool:
@@ -61,16 +70,25 @@ class Aliasing:
             and n_kept == len(problem.terms) == len(problem.cells) == 1
         )
 
-    def _products(self, residuals: Residuals) -> Matrix:
+    def _selection(self, is_chosen: Mask) -> Any:
+        """Those columns of the identity. Many are sparse, if a `by` factor has many levels."""
+        if self._problem.levels is None or len(is_chosen) <= defaults.MOST_DENSE_BY_LEVELS:
+            return np.eye(len(is_chosen))[:, is_chosen]
+        from scipy.sparse import eye_array
+
+        return eye_array(len(is_chosen), format="csc")[:, is_chosen]
+
+    def _products(self, residuals: Residuals) -> Any:
         """A smooth's constant is the intercept over again, and needs no pass over the rows."""
-        problem, maps = self._problem, list[Matrix | None]([None] * self._problem.first_smooth)
+        problem, maps = self._problem, list[Any]([None] * self._problem.first_smooth)
         is_intercept = np.zeros(self._spans[-1].stop, bool)
         for position, term in enumerate(problem.terms):
             skip = int(problem.parametric.has_intercept and not term.spec.has_multiplier)
             is_intercept[self._trend_columns(position)][:skip] = True
             maps.append(term.trends[:, skip:])
         places = (np.cumsum(~is_intercept) - 1) * ~is_intercept
-        return np.asarray(residuals.gram(maps)[places[:, None], places])
+        gram = residuals.gram(maps) if self._levels is None else sparse_gram(residuals.table, maps)
+        return gram[places][:, places]
 
     @property
     def rank(self) -> int:
@@ -81,7 +99,8 @@ class Aliasing:
         held = np.zeros(len(self.kept))
         for position, block in enumerate(self._problem.smooth_slices):
             held[self._trend_columns(position)] = self.aliased_part(position, coefficients[block])
-        moves = self._relations @ held[~self.kept] - held
+        choices = self._choices
+        moves = choices @ self._factor.solve(choices.T @ (self._gram @ held)) - held
         trends = [
             term.trends @ moves[self._trend_columns(k)]
             for k, term in enumerate(self._problem.terms)
@@ -94,44 +113,71 @@ class Aliasing:
     def kept_trends(self, position: int) -> Mask:
         return self.kept[self._trend_columns(position)]
 
-    def aliased_part(self, position: int, values: Floats) -> Floats:
-        """The coefficients of `values` on a term's aliased trends, by its prior weights."""
+    def aliased_part(self, position: int, values: Any) -> Any:
+        """The coefficients on a term's trends of what `values` hold of the aliased ones.
+
+        That is their regression by the prior weights. Sparse columns stay sparse, as their mean is
+        left in them if the term `is_centred_overall`.
+        """
         term, aliased = self._problem.terms[position], ~self.kept_trends(position)
-        amounts = np.zeros((len(aliased), *values.shape[1:]))
-        weighted = term.trends[:, aliased].T * term.prior
-        if aliased.any():
-            amounts[aliased] = Cholesky(weighted @ term.trends[:, aliased]).solve(weighted @ values)
-        return amounts
+        count, is_overall = term.spec.n_curves, self.is_centred_overall(position)
+        aliased[:1] &= not (is_overall and is_sparse(values))
+        mixing = self._selection(aliased)
+        if not aliased.any():
+            return mixing @ values[:0]
+        if aliased[0] and not is_overall:  # The constant then stands for the first level.
+            first = np.eye(len(aliased), 1)
+            first[1:count] = -1.0
+            mixing = hstack([first, mixing[:, 1:]])
+        columns = term.trends @ mixing
+        weighted, levels = columns.T * term.prior, None
+        if is_sparse(columns):
+            weighted = weighted.tocsr()
+            levels = column_levels(columns, np.arange(term.size) * count // term.size)
+        factor, sums = _factorised(weighted @ columns, levels), weighted @ values
+        return mixing @ (factor.inverse() @ sums if is_sparse(sums) else factor.solve(sums))
+
+    def is_centred_overall(self, position: int) -> bool:
+        """Whether another term holds its constant, but none holds any one level's mean."""
+        kept = self.kept_trends(position)[: self._problem.terms[position].spec.n_curves]
+        return bool(len(kept) and not kept[0] and kept[1:].all())
 
     def _trend_columns(self, position: int) -> slice:
         return self._spans[self._problem.first_smooth + position]
 
-    def _find_aliases(self, gram: Matrix) -> None:
-        problem, dense = self._problem, self._spans[0]
-        rank = np.full(len(gram), 2)
+    def _independent_columns(self) -> Mask:
+        problem, numeric = self._problem, self._spans[0]
+        rank = np.full(self._spans[-1].stop, 2)
         rank[: int(problem.parametric.has_intercept)] = 0
         for position, term in enumerate(problem.terms):
             columns = self._trend_columns(position)
             rank[columns] = 1 if term.spec.n_predictors == 1 else 3
             if not term.spec.has_multiplier:
                 rank[columns][: term.spec.n_curves] = 3
-        sizes = np.diag(gram).copy()
+        sizes = self._gram.diagonal().copy()
         # Conditioned columns have a mean square near 1, unless rounding is all that is left.
-        sizes[dense] *= sizes[dense] > 1e-22 * sizes[dense].max(initial=0)
-        rank[self._repeated_lines(gram, rank, sizes > 0)] = 4
-        self.kept = _independent(gram, rank, sizes > 0)
-        self._dense_directions = np.eye(dense.stop)
-        """Spans the conditioned coefficients that give every aliased numeric column a 0."""
-        if not self.kept[dense].all():
-            self._dense_directions = np.linalg.qr(problem.conditioner[:, self.kept[dense]])[0]
+        sizes[numeric] *= sizes[numeric] > 1e-22 * sizes[numeric].max(initial=0)
+        rank[self._repeated_lines(rank, sizes > 0)] = 4
+        return self._independent(rank, sizes > 0)
 
-    def _repeated_lines(self, gram: Matrix, rank: Indices, usable: Mask) -> Mask:
+    def _independent(self, rank: Floats | Indices, usable: Mask) -> Mask:
+        """The usable columns that those before them, in order of `rank`, do not already span."""
+        order = np.argsort(rank, kind="stable")
+        order = order[usable[order]]
+        kept, gram = np.zeros(len(rank), bool), self._gram[order][:, order]
+        if self._levels is None:
+            kept[order] = Cholesky(gram).pivots > _ALIASED
+        else:
+            kept[order] = independent_columns(gram, self._levels[order], _ALIASED)
+        return kept
+
+    def _repeated_lines(self, rank: Indices, usable: Mask) -> Mask:
         """The lines that a `by` smooth shares with another term.
 
         Each level's line is centred on its own rows, so their sum is x only up to the level means.
         One of the lines must then give way, or a level mean would be taken for the duplicate.
         """
-        by_level, means = np.zeros((2, len(gram)), bool)
+        by_level, means = np.zeros((2, len(rank)), bool)
         for position, term in enumerate(self._problem.terms):
             if term.spec.n_curves > 1 and term.spec.n_predictors == 1:
                 columns = self._trend_columns(position)
@@ -140,10 +186,11 @@ class Aliasing:
         if not by_level.any():
             return by_level
         order = np.where(means, 1.3, np.where(by_level, 1.6, rank))
-        apart = _independent(gram, order, usable & ~by_level) | by_level
-        return np.asarray(apart & ~_independent(gram, order, usable))
+        apart = self._independent(order, usable & ~by_level) | by_level
+        return np.asarray(apart & ~self._independent(order, usable))
 
-    def _duplicate_smooths(self, gram: Matrix) -> dict[int, int]:
+    def _duplicate_smooths(self) -> dict[int, int]:
+        gram = self._gram
         lines = {
             position: self._trend_columns(position).stop - 1
             for position, term in enumerate(self._problem.terms)
@@ -159,10 +206,5 @@ class Aliasing:
         }
 
 
-def _independent(gram: Matrix, rank: Floats | Indices, usable: Mask) -> Mask:
-    """The usable columns that those before them, in order of `rank`, do not already span."""
-    order = np.argsort(rank, kind="stable")
-    order = order[usable[order]]
-    kept = np.zeros(len(gram), bool)
-    kept[order] = Cholesky(gram[np.ix_(order, order)]).pivots > _ALIASED
-    return kept
+def _factorised(gram: Any, levels: Indices | None) -> Cholesky | BorderedFactor:
+    return Cholesky(gram) if levels is None else BorderedFactor(Bordered(gram, levels))

@@ -28,17 +28,23 @@ class Bases:
         is_tuned: Callable[[Component], bool],
         is_single: bool,
         is_large: bool,
+        by_level: Collection[Component],
     ) -> None:
-        """A model's only curve shares nothing, and needs no columns. A tuned surface needs all."""
-        count = max(len(parts), 1)
+        """A model's only curve shares nothing, and needs no columns. A tuned surface needs all.
+
+        The curves that are eliminated `by_level` take none of the columns that the others share.
+        """
+        count = max(len(parts) - len(by_level), 1)
         size = min(
             max(defaults.FIRST_COLUMNS // count, defaults.FEWEST_COLUMNS), defaults.USUAL_COLUMNS
         )
         size = 0 if is_single else min(size, defaults.MOST_COLUMNS // count)
         surfaces = [part for part in parts if is_tuned(part) and part.nodes.n_predictors > 1]
         whole = max(defaults.MOST_COLUMNS // max(len(surfaces), 1), _FEWEST_FOR_A_SURFACE)
-        self._sizes = dict.fromkeys(parts, size) | dict.fromkeys(surfaces, whole)
-        self._is_tuned, self._is_large = is_tuned, is_large
+        self._sizes = dict.fromkeys(parts, size)
+        self._sizes |= dict.fromkeys(by_level, defaults.BY_LEVEL_COLUMNS)
+        self._sizes |= dict.fromkeys(surfaces, whole)
+        self._is_tuned, self._is_large, self._by_level = is_tuned, is_large, set(by_level)
         self.are_short = False
         """Whether a limit keeps some basis smaller than its curve needs."""
         self._made: dict[Component, CurveBasis] = {}
@@ -64,6 +70,8 @@ class Bases:
 
     def hand_over(self, old: Component, new: Component) -> None:
         self._sizes[new] = self._sizes.pop(old)
+        if old in self._by_level:
+            self._by_level ^= {old, new}
         del self._made[old], self._made_for[old]
 
     def double(self) -> bool:
@@ -80,7 +88,7 @@ class Bases:
         How much of a curve's df beyond its basis other terms could share is judged from its last
         columns. Noise can take all of the `shared` curves'.
         """
-        model, gram = coupling.model, coupling.absorbed.gram
+        model = coupling.model
         gains = np.zeros(model.size)
         for part, span in model.spans.items():
             orders = np.arange(1, span.stop - span.start + 1)
@@ -88,13 +96,15 @@ class Bases:
         wanted = {}
         for part, span in model.spans.items():
             df, basis = curves[part].operator.df, model.bases[part]
-            if not basis.is_orthonormal or basis.size < max(self._sizes[part] - 2, 1):
+            is_limited = not basis.is_orthonormal or part in self._by_level
+            if is_limited or basis.size < max(self._sizes[part] - 2, 1):
                 continue
             overlap, most = 1.0, 5 * df
             if part not in shared:
                 last = np.arange(span.start, span.stop - basis.n_lines)[-3:]
-                others = (gram[last] ** 2 @ gains - gram[last, span] ** 2 @ gains[span]).mean()
-                overlap = float(np.clip(1 - gram[last, last].mean() + others, 0, 1))
+                rows = coupling.absorbed.gram_rows(last)
+                others = (rows**2 @ gains - rows[:, span] ** 2 @ gains[span]).mean()
+                overlap = float(np.clip(1 - rows[:, last].diagonal().mean() + others, 0, 1))
                 most = min(most, df + defaults.MOST_SPARE_COLUMNS)
             negligible = defaults.NEGLIGIBLE_SHARED_DF * max(df / 10, 1) ** 2
             if self._is_large:
@@ -109,16 +119,18 @@ class Bases:
         extra = {}
         for part, size in wanted.items():
             most = min(len(part.nodes), _MOST_VALUES_IN_A_BASIS // len(part.nodes))
+            if part in self._by_level:
+                most = min(most, defaults.MOST_BY_LEVEL_COLUMNS)
             if 0 < self._sizes[part] < min(size, most):
                 extra[part] = min(size, most) - self._sizes[part]
-        room = defaults.MOST_COLUMNS - sum(basis.size for basis in self._made.values())
-        share = min(room / max(sum(extra.values()), 1), 1)
+        sharing = self._sizes.keys() - self._by_level
+        room = defaults.MOST_COLUMNS - sum(self._made[k].size for k in sharing & self._made.keys())
+        share = min(room / max(sum(extra.get(part, 0) for part in sharing), 1), 1)
         self.are_short = share < 1
-        growing = [
-            part for part in extra if extra[part] * share > _LEAST_GROWTH * self._sizes[part]
-        ]
+        granted = {part: own * share if part in sharing else own for part, own in extra.items()}
+        growing = [part for part in extra if granted[part] > _LEAST_GROWTH * self._sizes[part]]
         for part in growing:
-            self._sizes[part] += int(extra[part] * share)
+            self._sizes[part] += int(granted[part])
         return bool(growing)
 
 

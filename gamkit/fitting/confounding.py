@@ -11,6 +11,7 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.fitting.curve_fit import CurveFit
 from gamkit.fitting.problem import Piece, Problem
 from gamkit.fitting.residuals import Residuals
+from gamkit.grid.bordered import BORDER
 from gamkit.grid.matrices import whitening
 from gamkit.grid.products import cross_product, mapped
 from gamkit.smoothers.cosines import cosines
@@ -108,14 +109,15 @@ def withheld_covariates(
     Such a covariate and the smooth can trade without limit. A penalty settles the matter, but with
     a smoother like loess there may be no fixed point at all.
     """
-    curve, part, first = fit.weighted, fit.weighted.component, problem.first_smooth
+    curve, part = fit.weighted, fit.weighted.component
     has_covariates = len(problem.parametric.names) > problem.parametric.has_intercept
     is_prone = fit.operator.is_linear and not part.smoother.is_penalised
     if not (has_covariates and is_prone and len(part.nodes) <= _MOST_NODES):
         return None
-    squares = residuals.gram([None] * first + [np.empty((term.size, 0)) for term in problem.terms])
-    tables = [mapped(residuals.table(first + position, block), None) for block in range(first)]
-    totals, weights = np.hstack(tables)[part.cells], curve.weights[:, None]
+    if (key := ("covariates", position)) not in residuals.memo:  # All `by` levels share them.
+        residuals.memo[key] = _covariates(problem, residuals, position)
+    squares, on_nodes = residuals.memo[key]
+    totals, weights = on_nodes[part.cells], curve.weights[:, None]
     means = np.divide(totals, weights, out=np.zeros(totals.shape), where=weights > 0)
     trends = curve.trend.fitted(means)
     mixing = whitening(
@@ -128,3 +130,16 @@ def withheld_covariates(
     shares, rotation = np.linalg.eigh((passed + passed.T) / 2)
     reproduced = shares > defaults.REPRODUCED_SHARE
     return curves @ rotation[:, reproduced] if reproduced.any() else None
+
+
+def _covariates(problem: Problem, residuals: Residuals, position: int) -> tuple[Matrix, Matrix]:
+    """Their products, and their totals on a term's nodes. Many levels' dummies are left out."""
+    first, levels = problem.first_smooth, problem.levels
+    maps: list[Matrix | None] = [
+        None
+        if block < first and (levels is None or (levels[at] == BORDER).all())
+        else np.empty((at.stop - at.start, 0))
+        for block, at in enumerate(problem.slices)
+    ]
+    tables = [mapped(residuals.table(first + position, k), maps[k]) for k in range(first)]
+    return residuals.gram(maps), np.hstack(tables)

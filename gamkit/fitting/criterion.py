@@ -15,15 +15,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gamkit.arrays import Floats, Matrix
-from gamkit.fitting.joint_model import DAMPING
 from gamkit.fitting.reduced import Absorbed, Reduced, ReducedSystem
 from gamkit.fitting.remainders import Remainders
-from gamkit.grid.matrices import Cholesky
+from gamkit.grid.matrices import is_sparse, row_entries, submatrix
 
 
 class Scale(NamedTuple):
@@ -49,8 +48,8 @@ class Criterion:
 
     system: ReducedSystem
     ridge: Floats
-    penalties: Matrix
-    """Λ is diagonal: `ridge` + λ·`penalties`."""
+    penalties: Any
+    """Λ is diagonal: `ridge` + λ·`penalties`. It is a SciPy array if levels are eliminated."""
     remainders: Remainders
     random: Mapping[int, slice]
     """By position, where the parameters of the automatic random terms stand."""
@@ -74,7 +73,7 @@ class Criterion:
 
     def at(self, parameters: Floats, near: Trial | None = None) -> Trial:
         """`near` is a trial whose factor of the random terms may serve again."""
-        count = len(self.penalties)
+        count = self.penalties.shape[0]
         if near is not None and np.array_equal(near.parameters[count:], parameters[count:]):
             return Trial(self, parameters, near.absorbed)
         return Trial(self, parameters, self.system.absorbed(self.variances_at(parameters)))
@@ -85,11 +84,12 @@ class Trial:
 
     def __init__(self, criterion: Criterion, parameters: Floats, absorbed: Absorbed) -> None:
         self.criterion, self.parameters, self.absorbed = criterion, parameters, absorbed
-        count, first = len(criterion.penalties), criterion.system.n_unpenalised
+        count, first = criterion.penalties.shape[0], criterion.system.n_unpenalised
         self.penalties = np.exp(parameters[:count, None]) * criterion.penalties
+        if is_sparse(self.penalties):
+            self.penalties = self.penalties.tocsr()
         self.diagonal = criterion.ridge + self.penalties.sum(axis=0)
-        gram = absorbed.gram
-        self._factor = Cholesky(gram + np.diag(self.diagonal + DAMPING * np.abs(gram.diagonal())))
+        self._factor = absorbed.penalised(self.diagonal)
         self.estimates = absorbed.solve(criterion.totals, self._factor.solve)
         self.curves = self.estimates.dense[first:]
         self.remainders = criterion.remainders.at(parameters)
@@ -100,9 +100,9 @@ class Trial:
         self.squares = criterion.squares - scores.dense @ step.dense - scores.random @ step.random
         self.squares += present.dense[first:] @ (self.diagonal * self.curves)
         self.squares += self.remainders[0, 0].sum()
-        is_tuned = criterion.penalties.any(axis=0)
+        is_tuned = criterion.penalties.sum(axis=0) > 0
         self.determinants = self._factor.log_determinant - np.log(self.diagonal[is_tuned]).sum()
-        self.determinants += absorbed.linear.log_determinant + self.remainders[1, 0].sum()
+        self.determinants += absorbed.linear_determinant + self.remainders[1, 0].sum()
         self.random_determinants, self._shift = 0.0, np.zeros(len(present.random))
         if (random := absorbed.random) is not None:
             self.squares += float(present.random @ (random.precision @ self.estimates.random))
@@ -116,45 +116,51 @@ class Trial:
         """From the present coefficients to the estimates."""
         return Reduced(*map(np.subtract, self.estimates, self.criterion.present))
 
-    @cached_property
-    def covariance(self) -> Matrix:
+    @property
+    def covariance(self) -> Any:
         """(G + Λ)⁻¹."""
-        return self._factor.inverse()
+        return self._factor.covariance
 
     def value(self, scale: Scale, restricted: bool = True) -> float:
         """V; or if not `restricted`, with only the random effects integrated out."""
         determinants = self.random_determinants + restricted * self.determinants
         return float(scale.deviance(self.squares) + determinants)
 
-    def derivatives(self, scale: Scale, restricted: bool = True) -> tuple[Floats, Matrix]:
-        """The gradient of `value`, and its Hessian; for variances, their average information."""
-        criterion, count = self.criterion, len(self.penalties)
-        size, tabled = len(self.parameters), criterion.remainders.parameters
-        slopes, traces = np.zeros((2, size))
-        pulls = self.penalties * self.curves
-        shares = self.penalties / (self.diagonal + 1e-300)
+    def derivatives(self, scale: Scale, restricted: bool = True) -> tuple[Floats, Any]:
+        """The gradient of `value`, and its Hessian; for variances, their average information.
+
+        If levels are eliminated, the Hessian is a SciPy array that omits the terms between them.
+        """
+        penalties, covariance, count = self.penalties, self.covariance, self.penalties.shape[0]
+        size, tabled = len(self.parameters), self.criterion.remainders.parameters
+        phi = float(scale.of(self.squares))
+        unit, (slopes, traces) = phi * scale.factor, np.zeros((2, size))
+        pulls, shares = penalties * self.curves, penalties / (self.diagonal + 1e-300)
         slopes[:count] = pulls @ self.curves
-        traces[:count] = self.penalties @ self.covariance.diagonal() - shares.sum(axis=1)
-        bends = np.zeros((size, size))
-        bends[:count, :count] = np.diag(slopes[:count]) - 2 * pulls @ self.covariance @ pulls.T
-        hessian = np.zeros((size, size))
-        hessian[:count, :count] = np.diag(traces[:count]) + shares @ shares.T
-        hessian[:count, :count] -= self.penalties @ self.covariance**2 @ self.penalties.T
+        traces[:count] = penalties @ covariance.diagonal() - shares.sum(axis=1)
+        diagonal = slopes / unit + traces
+        of_curves = shares @ shares.T - penalties @ covariance**2 @ penalties.T
+        of_curves -= (2 / unit) * (pulls @ covariance @ pulls.T)
         slopes[tabled] += self.remainders[0, 1]
         traces[tabled] += self.remainders[1, 1]
-        bends[tabled, tabled] += self.remainders[0, 2]
-        hessian[tabled, tabled] += self.remainders[1, 2]
+        diagonal[tabled] += self.remainders[0, 2] / unit + self.remainders[1, 2]
+        rows = np.empty((0, size))
         if size > count:
-            slopes[count:], traces[count:], bends[count:] = self._of_variances(pulls, restricted)
-            bends[:count, count:] = bends[count:, :count].T
-
-        phi = float(scale.of(self.squares))
-        if scale.least < phi < scale.most:
-            bends -= np.outer(slopes, slopes) / self.squares
-        gradient = slopes / (phi * scale.factor) + traces
-        hessian += bends / (phi * scale.factor)
+            slopes[count:], traces[count:], rows = self._of_variances(pulls, restricted)
+        gradient, rows = slopes / unit + traces, rows / unit
         # Near a variance of zero the information vanishes faster than the gradient does.
-        np.einsum("ii->i", hessian)[count:] += np.abs(gradient[count:])
+        diagonal[count:] = np.abs(gradient[count:])
+        is_profiled = scale.least < phi < scale.most
+        by_scale = slopes / (self.squares * unit) if is_profiled else np.zeros(size)
+        if is_sparse(of_curves):
+            from scipy.sparse import block_diag, diags_array
+
+            own = diags_array(diagonal - slopes * by_scale)
+            return gradient, (block_diag([of_curves, rows[:, count:]]) + own).tocsr()
+        hessian = np.diag(diagonal) - np.outer(slopes, by_scale)
+        hessian[:count, :count] += of_curves
+        hessian[:count, count:] += rows[:, :count].T
+        hessian[count:] += rows
         return gradient, hessian
 
     def _of_variances(self, curve_pulls: Matrix, restricted: bool) -> tuple[Floats, Floats, Matrix]:
@@ -165,7 +171,7 @@ class Trial:
         matrices = [each for k, own in entries.items() for each in random.matrices(k, own)]
         traces = -np.concatenate([random.traces(k, own) for k, own in entries.items()])
         if restricted:
-            traces += absorbed.borrowed(self.covariance, matrices)
+            traces += self._factor.borrowed(matrices)
         traces -= [self._shift @ (each @ self._shift) for each in matrices]
         pulls = np.column_stack([each @ effects for each in matrices])
         nothing = np.zeros((len(self.estimates.dense), len(matrices)))
@@ -180,10 +186,10 @@ class Trial:
         The remainder is left out. With v the eigenvalues of Λⱼ^½(G + Λ)⁻¹Λⱼ^½, a factor t on Λⱼ
         multiplies |H| by the product of 1 − v + tv.
         """
-        own = np.flatnonzero(self.penalties[parameter])
-        root, factors = np.sqrt(self.penalties[parameter, own]), np.exp(steps)[:, None]
-        values, rotation = np.linalg.eigh(self.covariance[own[:, None], own] * root * root[:, None])
-        shares = np.minimum(self.penalties[parameter, own] / self.diagonal[own], 1)
+        own, penalty = row_entries(self.penalties, parameter)
+        root, factors = np.sqrt(penalty), np.exp(steps)[:, None]
+        values, rotation = np.linalg.eigh(submatrix(self.covariance, own) * root * root[:, None])
+        shares = np.minimum(penalty / self.diagonal[own], 1)
         posterior = np.maximum(1 - values, 1e-11) + factors * np.maximum(values, 0)
         squares = ((factors - 1) / posterior) @ (root * self.curves[own] @ rotation) ** 2
         return squares, np.log(posterior / (1 - shares + factors * shares)).sum(axis=1)

@@ -136,7 +136,7 @@ def score_scales(solution: Solution, units: UnitScores) -> dict[int, float]:
     for position, block in blocks.items():
         term = problem.curve_terms[position]
         probes = term.side_by_side({part: _probes(solution, part) for part in term.components})
-        weights, sizes = np.zeros(term.size), np.einsum("ij,ij->i", probes, probes)
+        weights, sizes = np.zeros(term.size), (probes * probes).sum(axis=1)
         for part in term.components:
             weights[part.cells] = solution.curves[part].weighted.weights
         variance = at_nodes[position] @ sizes

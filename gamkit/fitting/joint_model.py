@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,16 +15,15 @@ from gamkit.fitting.aliasing import Aliasing
 from gamkit.fitting.bases import CurveBasis
 from gamkit.fitting.curve_fit import CurveFit
 from gamkit.fitting.problem import Problem
-from gamkit.fitting.reduced import Absorbed, ReducedSystem
+from gamkit.fitting.reduced import DAMPING, Absorbed, ReducedSystem
 from gamkit.fitting.residuals import Residuals
 from gamkit.grid.matrices import block_slices
 from gamkit.terms.smooth import Component
 
-DAMPING = 1e-9
-"""Added to G's diagonal, in proportion, since unpenalised smooths can overlap exactly."""
-
 
 class JointModel:
+    _system_type = ReducedSystem
+
     def __init__(
         self,
         problem: Problem,
@@ -39,11 +39,14 @@ class JointModel:
             for k, term in problem.curve_terms.items()
         }
         random = list(problem.random_terms)
-        self.system = ReducedSystem(problem, residuals, aliasing.columns, by_block, random)
+        self.system = self._system_type(problem, residuals, aliasing.columns, by_block, random)
         spans = block_slices(basis.size for basis in self.bases.values())
         self.spans = dict(zip(self.bases, spans, strict=True))
         """Each curve's columns of U."""
         self.size = spans[-1].stop if spans else 0
+
+    def coupling(self, absorbed: Absorbed, curves: Mapping[Component, CurveFit]) -> Coupling:
+        return Coupling(self, absorbed, dict(curves))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,7 @@ class Coupling:
     @cached_property
     def shared_dfs(self) -> dict[Component, float]:
         """By how much each curve's own trace exceeds its part of the whole model's."""
-        joint, shared = np.einsum("ij,ji->i", self._inverse, self.absorbed.gram), {}
+        joint, shared = self._column_dfs(), {}
         for part, span in self.model.spans.items():
             gains, basis = self.gains[part], self.model.bases[part]
             if not basis.is_orthonormal:
@@ -88,7 +91,7 @@ class Coupling:
         factor = self.absorbed.random
         assert factor is not None
         entries = factor.part(position)
-        borrowed = self.absorbed.borrowed(self._inverse, factor.matrices(position, entries))
+        borrowed = self._borrowed(factor.matrices(position, entries))
         return max(float(factor.traces(position, entries)[0] - borrowed[0]), 0.0)
 
     @cached_property
@@ -101,6 +104,13 @@ class Coupling:
             )
             for part, basis in self.model.bases.items()
         }
+
+    def _borrowed(self, matrices: Sequence[Any]) -> Floats:
+        return self.absorbed.borrowed(self._inverse, matrices)
+
+    def _column_dfs(self) -> Floats:
+        """The diagonal of (G + Λ)⁻¹G."""
+        return np.asarray(np.einsum("ij,ji->i", self._inverse, self.absorbed.gram))
 
     @cached_property
     def _factors(self) -> tuple[Matrix, Floats]:

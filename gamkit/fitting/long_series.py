@@ -24,7 +24,7 @@ from gamkit.fitting.problem import Problem
 from gamkit.fitting.random_block import RandomFactor
 from gamkit.fitting.residuals import Residuals
 from gamkit.grid.jit import compiled
-from gamkit.grid.matrices import block_slices
+from gamkit.grid.matrices import block_slices, dense
 from gamkit.grid.sparse import SparseFactor
 from gamkit.grid.threads import chunks
 
@@ -131,10 +131,10 @@ def factored(
         table = hstack([csr_array(residuals.table(block, k)) for k in others], format="csr")
         indices = (each.astype(np.int32, copy=False) for each in (table.indices, table.indptr))
         residuals.memo["series"] = csr_array((table.data, *indices), shape=table.shape)
-    spans = block_slices(len(maps[k]) for k in others)
+    spans = block_slices(maps[k].shape[0] for k in others)
     whole = np.zeros((spans[-1].stop, sum(map(len, places))))
     for k, span in zip(others, spans, strict=True):
-        whole[span, places[k]] = maps[k]
+        whole[span, places[k]] = dense(maps[k])
     return Factored(residuals.memo["series"], whole)
 
 

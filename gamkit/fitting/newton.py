@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Mask, Matrix
 from gamkit.fitting.criterion import Scale, Trial
+from gamkit.grid.matrices import is_sparse, stacked_blocks
 
 _MOST_STEPS = 60
 _MOST_HALVINGS = 5
@@ -44,7 +46,7 @@ def minimise(
         if (is_blocked & (step != 0)).any():  # The others' steps counted on these.
             step = _newton_step(gradient, hessian, free & has_room & ~is_blocked)
         # A variance that is leaving zero gains next to nothing at first.
-        is_leaving = step[len(trial.penalties) :].min(initial=0) < -_STRIDING
+        is_leaving = step[trial.penalties.shape[0] :].min(initial=0) < -_STRIDING
         if -gradient @ step / 2 < max(tol, share * (first - value)) and not is_leaving:
             break
         is_striding = (np.abs(step) > _STRIDING) & (step * previous > _STRIDING**2)
@@ -63,7 +65,7 @@ def minimise(
 
 def minimise_curves(trial: Trial, free: Mask, bounds: Matrix, scale: Scale, tol: float) -> Trial:
     """As `minimise`, with the random terms' parameters held, and so without their derivatives."""
-    criterion, count = trial.criterion, len(trial.penalties)
+    criterion, count = trial.criterion, trial.penalties.shape[0]
     if not free[:count].any():
         return trial
     held = replace(criterion, random={}, variances=criterion.variances_at(trial.parameters))
@@ -72,15 +74,22 @@ def minimise_curves(trial: Trial, free: Mask, bounds: Matrix, scale: Scale, tol:
     return criterion.at(np.append(best.parameters, trial.parameters[count:]), trial)
 
 
-def _newton_step(gradient: Floats, hessian: Matrix, moving: Mask) -> Floats:
-    """Downhill whatever the curvature's sign, and of bounded length."""
-    own = hessian[moving][:, moving]
-    units = 1 / np.sqrt(np.abs(own.diagonal()) + 0.1 * np.abs(gradient[moving]) + 1e-12)
-    values, vectors = np.linalg.eigh(own * units * units[:, None])
-    along = (units * gradient[moving]) @ vectors / np.maximum(np.abs(values), 1e-6)
-    longest = np.abs(vectors * units[:, None]).max(axis=0, initial=0)
-    step = np.zeros(len(gradient))
-    step[moving] = -units * (
-        vectors @ np.clip(along, -_LONGEST_STEP / longest, _LONGEST_STEP / longest)
-    )
+def _newton_step(gradient: Floats, hessian: Any, moving: Mask) -> Floats:
+    step, own = np.zeros(len(gradient)), hessian[moving][:, moving]
+    if not is_sparse(own):
+        step[moving] = _bounded_step(gradient[moving], own)
+        return step
+    for members, blocks in stacked_blocks(own):
+        places = np.flatnonzero(moving)[members]
+        step[places] = _bounded_step(gradient[places], blocks)
     return step
+
+
+def _bounded_step(gradient: Floats, hessian: Matrix) -> Floats:
+    """Downhill whatever the curvature's sign, and of bounded length. Problems may be stacked."""
+    units = 1 / np.sqrt(np.abs(hessian.diagonal(0, -2, -1)) + 0.1 * np.abs(gradient) + 1e-12)
+    values, vectors = np.linalg.eigh(hessian * units[..., None, :] * units[..., None])
+    vectors *= units[..., None]
+    along = (gradient[..., None, :] @ vectors)[..., 0, :] / np.maximum(np.abs(values), 1e-6)
+    longest = _LONGEST_STEP / np.abs(vectors).max(axis=-2, initial=0)
+    return np.asarray(-(vectors @ np.clip(along, -longest, longest)[..., None])[..., 0])

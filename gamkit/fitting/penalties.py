@@ -20,6 +20,7 @@ from gamkit.fitting.convergence import Norm, have_held
 from gamkit.fitting.criterion import Scale
 from gamkit.fitting.curve_fit import Anchor, CurveFit, Smoothness, WeightedCurve
 from gamkit.fitting.joint_model import Coupling, JointModel
+from gamkit.fitting.level_system import LevelModel, eliminated_curves
 from gamkit.fitting.long_series import has_long_series
 from gamkit.fitting.problem import Problem
 from gamkit.fitting.residuals import Linearisation, Residuals
@@ -77,9 +78,10 @@ class Penalties:
         self._may_unwarp = True
         self._tabulated_at = np.empty(0), np.empty(0)
         """The node weights and the coefficients."""
-        self._bases = Bases(
-            problem.cells, self._is_tuned, self.aliasing.is_single_curve, problem.is_large
-        )
+        by_level = eliminated_curves(problem, working.residuals)
+        self._model_type = LevelModel if by_level else JointModel
+        is_single = self.aliasing.is_single_curve
+        self._bases = Bases(problem.cells, self._is_tuned, is_single, problem.is_large, by_level)
         self._unadapted = [
             part
             for position in self.aliasing.swept
@@ -222,7 +224,7 @@ class Penalties:
         self.variances = choice.variances
         for part in choice.spans:
             self.curves[part] = self.curves[part].at(choice.smoothness(part))
-        self.coupling = Coupling(self.coupling.model, choice.trial.absorbed, dict(self.curves))
+        self.coupling = self.coupling.model.coupling(choice.trial.absorbed, self.curves)
         return self.coupling.model.system.expand(choice.trial.step)
 
     def enlarge(self) -> None:
@@ -340,7 +342,7 @@ class Penalties:
         moves = zip(self.variances.items(), np.split(change, ends), strict=False)
         self.variances = {k: own + move for (k, own), move in moves}
         model = self.coupling.model
-        self.coupling = Coupling(model, model.system.absorbed(self.variances), dict(self.curves))
+        self.coupling = model.coupling(model.system.absorbed(self.variances), self.curves)
 
     def _fit(self, curve: WeightedCurve, position: int, level: int, response: Floats) -> CurveFit:
         """Under new weights: as the options say, or as smooth as it was, or at its start."""
@@ -373,10 +375,10 @@ class Penalties:
     def _tabulate(self) -> None:
         """Under the weights of the last `reweight`."""
         self._left_to_gain = math.inf
-        model = JointModel(
+        model = self._model_type(
             self.problem, self.aliasing, self._residuals, self._bases.of(self.curves)
         )
-        self.coupling = Coupling(model, model.system.absorbed(self.variances), dict(self.curves))
+        self.coupling = model.coupling(model.system.absorbed(self.variances), self.curves)
 
     def _grow(self) -> bool:
         return self._bases.grow(self.coupling, self.curves, self._shared)

@@ -16,6 +16,7 @@ from scipy.linalg import solve_triangular
 from gamkit.arrays import Codes, Floats, Indices, Matrix, beside, ones, zeros
 from gamkit.errors import blaming
 from gamkit.families import Likelihood, Observed, Working
+from gamkit.fitting.levels import coefficient_levels, sparse_codings
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, GroupBasis, NodeBasis, Stencil
 from gamkit.grid.matrices import block_slices
 from gamkit.grid.partitions import Partitions
@@ -81,11 +82,12 @@ class Problem:
         self.conditioner = conditioner = _conditioner(data, parametric)
         """Upper triangular R: the engine works with the nearly orthonormal columns X·R⁻¹."""
         kinds = [(kind_of(spec), spec, layout) for spec, layout in zip(specs, layouts, strict=True)]
+        codings = sparse_codings(parametric.codings, specs)
 
         def place(rows: Rows) -> tuple[Piece, list[tuple[Floats, Floats]]]:
             bases: list[Basis] = [DenseBasis(_conditioned(rows.dense, conditioner))]
-            for codes, coding in zip(rows.factors, parametric.codings, strict=True):
-                bases.append(CodedBasis(NodeBasis(len(coding), (Stencil(codes),)), coding))
+            for codes, coding in zip(rows.factors, codings, strict=True):
+                bases.append(CodedBasis(NodeBasis(coding.shape[0], (Stencil(codes),)), coding))
             tallies = []
             for (kind, spec, layout), columns in zip(kinds, rows.smooths, strict=True):
                 basis = kind.placed(spec, layout, columns)
@@ -140,6 +142,12 @@ class Problem:
     @property
     def size(self) -> int:
         return int(self.slices[-1].stop)
+
+    @cached_property
+    def levels(self) -> Indices | None:
+        """Each coefficient's level of a `by` factor with many; see `gamkit.fitting.levels`."""
+        specs = [term.spec for term in self.terms]
+        return coefficient_levels(self.pieces.map(lambda p: p.bases), self.slices, specs)
 
     @property
     def is_large(self) -> bool:

@@ -14,17 +14,36 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.fitting.long_series import Factored, factored, has_long_series
 from gamkit.fitting.problem import Problem
 from gamkit.fitting.random_block import RandomFactor, random_block
 from gamkit.fitting.residuals import Residuals
-from gamkit.grid.matrices import Cholesky
+from gamkit.grid.matrices import Cholesky, hstack
 from gamkit.grid.products import mapped
+
+DAMPING = 1e-9
+"""Added to G's diagonal, in proportion, since unpenalised smooths can overlap exactly."""
+
+
+class Penalised(Protocol):
+    """G + Λ, factorised."""
+
+    @property
+    def log_determinant(self) -> float: ...
+
+    @property
+    def covariance(self) -> Any:
+        """(G + Λ)⁻¹."""
+
+    def solve(self, right: Floats) -> Floats: ...
+
+    def borrowed(self, matrices: Sequence[Any]) -> Floats:
+        """See `Absorbed.borrowed`."""
 
 
 class Reduced(NamedTuple):
@@ -38,6 +57,8 @@ class Reduced(NamedTuple):
 class ReducedSystem:
     """The products. `unpenalised` and `bases` give each block's part of X and of U."""
 
+    is_sparse = False
+
     def __init__(
         self,
         problem: Problem,
@@ -48,7 +69,7 @@ class ReducedSystem:
     ) -> None:
         self.problem = problem
         self.maps = [
-            np.hstack([own, bases[block]]) if block in bases else own
+            hstack([own, bases[block]]) if block in bases else own
             for block, own in enumerate(unpenalised)
         ]
         is_basis = [
@@ -60,7 +81,7 @@ class ReducedSystem:
         )
         """Where each block's columns stand in `Reduced.dense`."""
         self.n_unpenalised = sum(own.shape[1] for own in unpenalised)
-        self.dense = residuals.gram(self.maps).take(self._order, 0).take(self._order, 1)
+        self.dense = self._products(residuals)
         self.random = random_block(problem, residuals, absorbed) if absorbed else None
         self.shared: Any
         if self.random and has_long_series(problem):
@@ -68,12 +89,15 @@ class ReducedSystem:
                 residuals, problem.first_smooth + absorbed[0], self.maps, self.places
             )
             return
-        self.shared = np.empty((self.random.size if self.random else 0, len(self.dense)))
+        self.shared = np.empty((self.random.size if self.random else 0, self.dense.shape[0]))
         """ZᵀW(X U)."""
         for block, rows in self.random.blocks.items() if self.random else ():
             for other, (own, places) in enumerate(zip(self.maps, self.places, strict=True)):
                 if len(places):
                     self.shared[rows, places] = mapped(residuals.table(block, other), own)
+
+    def _products(self, residuals: Residuals) -> Any:
+        return residuals.gram(self.maps).take(self._order, 0).take(self._order, 1)
 
     def reduce(self, scores: Floats) -> Reduced:
         """(X U Z)ᵀWr, from all blocks' scores."""
@@ -120,7 +144,7 @@ class Absorbed:
     random: RandomFactor | None
     slopes: Any
     """The penalised regression of (X U) on Z: a matrix, which for a long series is `Factored`."""
-    products: Matrix
+    products: Any
     """Of what that leaves of (X U)."""
 
     @cached_property
@@ -140,6 +164,17 @@ class Absorbed:
         count = self.system.n_unpenalised
         products = self.products[count:]
         return np.asarray(products[:, count:] - products[:, :count] @ self.regression)
+
+    def gram_rows(self, rows: Indices) -> Matrix:
+        return self.gram[rows]
+
+    @property
+    def linear_determinant(self) -> float:
+        """log|XᵀWX|, of what Z leaves of X."""
+        return self.linear.log_determinant
+
+    def penalised(self, diagonal: Floats) -> Penalised:
+        return _PenalisedGram(self, diagonal)
 
     def solve(self, right: Reduced, in_bases: Callable[[Floats], Floats]) -> Reduced:
         """H⁻¹·right, where `in_bases` applies (G + Λ)⁻¹."""
@@ -165,3 +200,16 @@ class Absorbed:
         spread = np.hstack([linear @ self.linear.solve(np.eye(count)), curves @ inverse])
         both = np.hstack([linear, curves])
         return np.array([np.vdot(each @ both, spread) for each in matrices])
+
+
+class _PenalisedGram(Cholesky):
+    def __init__(self, absorbed: Absorbed, diagonal: Floats) -> None:
+        self._absorbed, gram = absorbed, absorbed.gram
+        super().__init__(gram + np.diag(diagonal + DAMPING * np.abs(gram.diagonal())))
+
+    @cached_property
+    def covariance(self) -> Matrix:
+        return self.inverse()
+
+    def borrowed(self, matrices: Sequence[Any]) -> Floats:
+        return self._absorbed.borrowed(self.covariance, matrices)

@@ -169,7 +169,8 @@ class _Predictors:
     def needs_joint_steps(self, history: Sequence[Iteration]) -> bool:
         """From when the cycles prove slow. A spread is too nearly orthogonal to need them."""
         is_tied = len(self.scorers) > 1 or len(self.family.extra) > 0
-        width = sum(len(each.penalties.coupling.model.system.dense) for each in self.scorers)
+        systems = [each.penalties.coupling.model.system for each in self.scorers]
+        width = sum(math.inf if each.is_sparse else len(each.dense) for each in systems)
         change, previous = last_changes(history)
         self._is_crawling |= len(history) > 2 and change > _CRAWLING * previous
         is_suited = is_tied and not self.family.has_spread and width <= _WIDEST_JOINT_STEP

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamkit import defaults
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Mask, Matrix
 from gamkit.fitting.bases import CurveBasis, candidate_dfs, coordinates, position_of_df
 from gamkit.fitting.criterion import Criterion, Scale, Trial
 from gamkit.fitting.curve_fit import CurveFit, Smoothness
@@ -20,7 +20,7 @@ from gamkit.fitting.long_series import has_long_series
 from gamkit.fitting.newton import minimise, minimise_curves
 from gamkit.fitting.reduced import Reduced
 from gamkit.fitting.remainders import Remainder, Remainders
-from gamkit.grid.matrices import block_slices
+from gamkit.grid.matrices import block_diagonal, block_slices
 from gamkit.smoothers.tuner import OnePenaltyTuner, SeveralPenaltiesTuner
 from gamkit.terms.smooth import Component
 
@@ -90,11 +90,21 @@ class Choice:
             ):
                 moves[k], gains[k] = steps[best], -rises[best]
         # Curves that could each take over from another must not all become smoother at once.
-        jumps = (moves < 0) | ((moves > 0) & (gains == (gains * (moves > 0)).max()))
+        is_rising = (moves > 0) & ~self._is_by_level
+        jumps = (moves != 0) & (~is_rising | (gains == (gains * is_rising).max()))
         if not jumps.any():
             return self
         trial = self.trial.criterion.at(self.trial.parameters + moves * jumps, self.trial)
         return replace(self, trial=trial, gain=self.gain + gains[jumps].sum())
+
+    @property
+    def _is_by_level(self) -> Mask:
+        """Whether each parameter is that of one among many levels, which share no rows."""
+        terms = self.trial.criterion.system.problem.curve_terms.values()
+        is_by_level = np.zeros(len(self.trial.parameters), bool)
+        for part in (part for t in terms if t.spec.has_many_levels for part in t.components):
+            is_by_level[self.spans.get(part, slice(0))] = True
+        return is_by_level
 
     @cached_property
     def _profiles(self) -> list[tuple[Floats, Floats]]:
@@ -177,14 +187,17 @@ def _criterion(
     """The criterion about a `state`, with the present parameters and their bounds."""
     model, problem, system = coupling.model, coupling.model.problem, coupling.model.system
     count = sum(span.stop - span.start for span in spans.values())
-    penalties, present = np.zeros((count, model.size)), np.zeros(model.size)
+    penalties = block_diagonal(
+        [basis.penalties for basis in model.bases.values()], system.is_sparse
+    )
+    present = np.zeros(model.size)
     # A curve with a given smoothness is penalised for moving from where it has settled.
     scores, squares = state.scores - state.penalty_gradient, state.squares
     parameters, bounds, tables = [], [], {}
     for part, span in spans.items():
         basis, fit, cells = model.bases[part], coupling.curves[part], problem.cells[part]
         values, columns = state.coefficients[cells], model.spans[part]
-        penalties[span, columns], scores[cells] = basis.penalties, state.scores[cells]
+        scores[cells] = state.scores[cells]
         present[columns] = coordinates(basis, fit, values)
         parameters.append(np.log(multipliers(basis, fit)))
         bounds.append(_bounds(fit, floors.get(part, 0.0)))

@@ -19,7 +19,7 @@ from gamkit.formula.levels import (
     find_levels,
     is_quantity,
 )
-from gamkit.formula.limits import MAX_COLUMNS, MAX_SLOPES
+from gamkit.formula.limits import MAX_BY_LEVELS, MAX_COLUMNS, MAX_SLOPES
 from gamkit.formula.parsing import SMOOTH_KINDS, ProductSyntax, SmoothSyntax, Source
 from gamkit.formula.plan import Plan, make_plan, with_missing_as_level
 from gamkit.formula.response import (
@@ -218,7 +218,9 @@ class _TermBuilder:
                 raise FormulaError("levels= must list each level once.")
         return levels
 
-    def _variable(self, source: Source, given: tuple[Any, ...] | None = None) -> Variable:
+    def _variable(
+        self, source: Source, given: tuple[Any, ...] | None, most: int = MAX_COLUMNS
+    ) -> Variable:
         """A factor if it is text, categorical, boolean or in `C()`, and otherwise numeric."""
         column, expression = self.values[source.text], self.expressions[source.text]
         if not (source.is_factor or column.has_levels or column.kind == "boolean"):
@@ -228,10 +230,10 @@ class _TermBuilder:
         if is_guess:
             check_not_numbers(column)
         levels = given or find_levels(column)
-        if len(levels) > MAX_COLUMNS or len(levels) == len(self.rows) >= _IDENTIFIER_ROWS:
+        if len(levels) > most or len(levels) == len(self.rows) >= _IDENTIFIER_ROWS:
             raise LimitError(
                 f"{source.label} has {len(levels):,} levels. A factor may have up to "
-                f"{MAX_COLUMNS:,}, and not one for every row. Leave an identifier out, or write "
+                f"{most:,}, and not one for every row. Leave an identifier out, or write "
                 f"re({source.text}) for random intercepts."
             )
         check_spelling(column.name, levels, case=is_guess)
@@ -244,7 +246,7 @@ class _TermBuilder:
         if given:
             absent = set(given).difference(find_levels(column))
             given = tuple(level for level in given if level not in absent)
-        return self._variable(source, given)
+        return self._variable(source, given, MAX_BY_LEVELS)
 
     def _check_not_by(self, term: SmoothSyntax) -> None:
         """mgcv puts the factor of a curve for each level among the predictors."""

@@ -11,6 +11,8 @@ MAX_DEGREE = 25
 MAX_CLASSES = 100
 MAX_COLUMNS = 2_000
 """Parametric coefficients, and so also the levels of a factor."""
+MAX_BY_LEVELS = 20_000
+"""Of a `by` factor, which needs no columns."""
 MAX_CELLS = 10_000
 """Combinations of levels in one purely categorical term."""
 MAX_PARTITIONED_LEVELS = 1_000_000

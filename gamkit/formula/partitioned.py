@@ -24,7 +24,7 @@ from gamkit.formula.design import ModelSpec
 from gamkit.formula.expressions import Expression, needed_columns
 from gamkit.formula.frame import IncompleteRows, ModelFrame, check_policy, model_frame, read_weights
 from gamkit.formula.learning import specify
-from gamkit.formula.limits import MAX_COLUMNS, MAX_PARTITIONED_LEVELS
+from gamkit.formula.limits import MAX_BY_LEVELS, MAX_COLUMNS, MAX_PARTITIONED_LEVELS
 from gamkit.formula.parsing import SmoothSyntax
 from gamkit.formula.plan import Plan, check_row_wise, make_plan, predictors
 from gamkit.formula.response import ResponseRange
@@ -193,7 +193,7 @@ class _ExampleFinder:
         inputs = [frame.rows[name] for name in needed_columns(expressions)]
         rows = [_extremes(column) for column in (*values.values(), *inputs)]
         rows += [_one_per_level(column, len(column.levels)) for column in inputs if column.ordered]
-        labelled = {(text,): MAX_COLUMNS for text, column in values.items() if column.has_levels}
+        labelled = {(text,): MAX_BY_LEVELS for text, column in values.items() if column.has_levels}
         for texts, limit in (labelled | self.groups).items():
             column = joint_column(tuple(expressions[text] for text in texts), values)
             rows.append(_one_per_level(column, limit))
@@ -217,7 +217,7 @@ class _ExampleFinder:
 
 def _level_groups(plan: Plan, rows: Subset) -> dict[tuple[str, ...], int]:
     sources = [*plan.syntax.response, *predictors(plan.syntax)]
-    groups: dict[tuple[str, ...], int] = {(s.text,): MAX_COLUMNS for s in sources if s.is_factor}
+    groups: dict[tuple[str, ...], int] = {(s.text,): MAX_BY_LEVELS for s in sources if s.is_factor}
     for term in plan.syntax.terms:
         if isinstance(term, SmoothSyntax):
             kind = plan.setting(dict(term.options).get("kind"), rows)
@@ -237,7 +237,7 @@ def _extremes(column: Column) -> Indices:
 
 
 def _one_per_level(column: Column, limit: int) -> Indices:
-    """Past `MAX_COLUMNS`, one level more is kept: enough for the ordinary refusal."""
+    """Past its limit, one level more is kept: enough for the ordinary refusal."""
     rows = np.flatnonzero(~pd.Series(column.as_levels().values).duplicated())
     if len(rows) > limit == MAX_PARTITIONED_LEVELS:
         raise LimitError(f"{column.name} has over {limit:,} levels, the limit on a Dask frame.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from gamkit.arrays import Codes, Floats, Fractions, Indices, Matrix
 from gamkit.grid import loops
+from gamkit.grid.matrices import dense
 
 NO_FRACTIONS: Fractions = np.empty(0, np.float32)
 ONES: Floats = np.empty(0)
@@ -164,7 +165,8 @@ class CodedBasis:
     """B = cells·coding: a factor's contrasts, without its dummies ever being formed."""
 
     cells: NodeBasis
-    coding: Matrix
+    coding: Any
+    """A row for each cell. It is sparse for a factor of many levels."""
 
     @property
     def size(self) -> int:
@@ -177,7 +179,9 @@ class CodedBasis:
         self.cells.spread(self.coding @ values, out, weights)
 
     def write(self, columns: Matrix | None, scales: Floats, out: Matrix) -> None:
-        self.cells.write(self.coding if columns is None else self.coding @ columns, scales, out)
+        self.cells.write(
+            dense(self.coding if columns is None else self.coding @ columns), scales, out
+        )
 
     def rows(self, rows: slice | Indices) -> CodedBasis:
         return CodedBasis(self.cells.rows(rows), self.coding)

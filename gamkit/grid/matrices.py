@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
 
 
@@ -95,3 +95,92 @@ class Cholesky:
     def inverse(self) -> Matrix:
         root = self.inverse_root()
         return root @ root.T
+
+
+def dense(matrix: Any) -> Matrix:
+    """A NumPy or a SciPy array, as the former."""
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
+
+
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def row_entries(matrix: Any, row: int) -> tuple[Indices, Floats]:
+    """The columns and values of a row's entries that are not zero, in a NumPy or CSR array."""
+    if is_sparse(matrix):
+        span = slice(*matrix.indptr[row : row + 2])
+        return matrix.indices[span], matrix.data[span]
+    columns = np.flatnonzero(matrix[row])
+    return columns, matrix[row, columns]
+
+
+def submatrix(matrix: Any, places: Indices) -> Matrix:
+    """These rows and the same columns of a NumPy or CSR array. They must lie close together."""
+    if is_sparse(matrix) and len(places):  # Slices are much the faster.
+        span = slice(places.min(), places.max() + 1)
+        matrix, places = matrix[span, span].toarray(), places - span.start
+    return dense(matrix[places[:, None], places])
+
+
+def hstack(parts: Sequence[Any]) -> Any:
+    """The columns side by side, as a SciPy array if any part is one."""
+    if not any(map(is_sparse, parts)):
+        return np.hstack(parts)
+    from scipy import sparse
+
+    return sparse.hstack([sparse.csc_array(each) for each in parts], format="csc")
+
+
+def block_diagonal(blocks: Sequence[Any], as_sparse: bool = True) -> Any:
+    """SciPy's own functions are slow, both for a few blocks and for thousands."""
+    heights, widths = np.array([each.shape for each in blocks], np.intp).reshape(-1, 2).T
+    shape = heights.sum(), widths.sum()
+    if not as_sparse:
+        matrix = np.zeros(shape)
+        for block, *place in zip(blocks, block_slices(heights), block_slices(widths), strict=True):
+            matrix[tuple(place)] = dense(block)
+        return matrix
+    from scipy.sparse import block_diag, csr_array
+
+    if any(map(is_sparse, blocks)):
+        return block_diag([*map(csr_array, blocks)], format="csr")
+    lengths, firsts = np.repeat(widths, heights), np.repeat(np.cumsum(widths) - widths, heights)
+    starts = np.append(0, np.cumsum(lengths))
+    columns = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
+    stored = csr_array((np.concatenate([each.ravel() for each in blocks]), columns, starts), shape)
+    stored.eliminate_zeros()
+    return stored
+
+
+def stacked_blocks(matrix: Any) -> Iterator[tuple[Indices, Floats]]:
+    """The independent blocks of a symmetric CSR array: for each size, their rows and entries."""
+    from scipy.sparse.csgraph import connected_components
+
+    labels = connected_components(matrix, directed=False)[1]
+    order = np.argsort(labels, kind="stable")
+    sizes = np.bincount(labels)[labels[order]]
+    for size in np.unique(sizes):
+        members = order[sizes == size].reshape(-1, size)
+        rows, columns = np.broadcast_arrays(members[:, :, None], members[:, None, :])
+        yield members, matrix[rows.ravel(), columns.ravel()].reshape(rows.shape)
+
+
+def symmetric_power(matrix: Any, power: float, negligible: float) -> Any:
+    """A negative power, without the `negligible` eigenvalues. A CSR array goes block by block."""
+
+    def of_stack(stack: Floats) -> Floats:
+        values, vectors = np.linalg.eigh(stack)
+        values = np.where(values > negligible, values, np.inf) ** power
+        return np.asarray(vectors * values[..., None, :] @ vectors.swapaxes(-1, -2))
+
+    if not is_sparse(matrix):
+        return of_stack(matrix)
+    from scipy.sparse import csr_array
+
+    parts = [
+        (np.repeat(at, at.shape[1]), np.tile(at, at.shape[1]).ravel(), of_stack(own).ravel())
+        for at, own in stacked_blocks(matrix)
+    ]
+    rows, columns, entries = map(np.concatenate, zip(*parts, strict=True))
+    return csr_array((entries, (rows, columns)), matrix.shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from gamkit.arrays import Floats, Matrix
 from gamkit.grid import loops
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, GroupBasis, NodeBasis
-from gamkit.grid.matrices import block_slices, tridiagonal
+from gamkit.grid.matrices import block_slices, dense, is_sparse, tridiagonal
 from gamkit.grid.partitions import add, sum_in_parallel
 from gamkit.grid.threads import chunks, in_parallel
 
@@ -110,6 +110,7 @@ def gram(
     is_small = sum(basis.size for basis in bases) ** 2 < _MOST_CELLS_KEPT
     kept = tables if tables is not None and is_small else None
     wide = _worth_tabulating(bases, widths, n_rows, kept)
+    wide = sorted({*wide, *(k for k, own in enumerate(maps) if is_sparse(own))})
     narrow = [k for k, width in enumerate(widths) if width and k not in wide]
     written = np.array([c for k in narrow for c in range(spans[k].start, spans[k].stop)], np.intp)
 
@@ -145,8 +146,8 @@ def gram(
 
 def mapped(table: Any, columns: Matrix | None) -> Matrix:
     """`table` times a map, as a dense matrix."""
-    if columns is None:
-        return table if isinstance(table, np.ndarray) else np.asarray(table.toarray())
+    if columns is None or is_sparse(columns):
+        return dense(table if columns is None else table @ columns)
     if isinstance(table, np.ndarray) and min(len(table), columns.shape[1]) > _WIDE_MAP:
         # A column of one `by` level is constant on all the other levels.
         usual = np.median(columns[:: max(len(columns) // 8, 1)], axis=0)
@@ -161,10 +162,34 @@ def mapped(table: Any, columns: Matrix | None) -> Matrix:
 
 def sandwiched(left: Matrix | None, table: Any, right: Matrix | None) -> Matrix:
     """leftᵀ·table·right, with the map that shrinks the table more applied first."""
+    if is_sparse(left) or is_sparse(right):
+        return dense(sparse_sandwich(left, table, right))
     shares = [np.inf if m is None else m.shape[1] / max(len(m), 1) for m in (left, right)]
     if shares[0] < shares[1]:
         return mapped(mapped(table.T, left).T, right)
     return mapped(mapped(table, right).T, left).T
+
+
+def sparse_sandwich(left: Any, table: Any, right: Any) -> Any:
+    """leftᵀ·table·right as a SciPy array, for maps that may be dense, sparse or `None`."""
+    from scipy.sparse import csr_array
+
+    if is_sparse(left) or is_sparse(right):
+        table = csr_array(table)
+    table = table if right is None else table @ right
+    return csr_array(table if left is None else left.T @ table)
+
+
+def sparse_gram(table: Callable[[int, int], Any], maps: Sequence[Any]) -> Any:
+    """As `gram`, but a SciPy array, from a function that gives the `table` of two blocks."""
+    from scipy import sparse
+
+    used = [k for k, own in enumerate(maps) if own is None or own.shape[1]]
+    parts = np.empty((len(used), len(used)), object)
+    for j, k in pairs(len(used)):
+        parts[j, k] = sparse_sandwich(maps[used[j]], table(used[j], used[k]), maps[used[k]])
+        parts[k, j] = parts[j, k].T.tocsr() if j < k else parts[j, k]
+    return sparse.block_array(parts, format="csr")
 
 
 def _worth_tabulating(

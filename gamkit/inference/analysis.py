@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import diags_array
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import blaming
@@ -16,6 +17,7 @@ from gamkit.fitting.extraction import aliased_columns, design_coefficients
 from gamkit.fitting.fit import Fit
 from gamkit.fitting.warping import doubt_about_warp
 from gamkit.formula.clusters import CovType
+from gamkit.grid.matrices import block_diagonal, block_slices, dense, hstack, is_sparse
 from gamkit.grid.threads import in_parallel
 from gamkit.inference.bias import smoothing_bias
 from gamkit.inference.covariance import Covariance, Equations, ModelBased, covariances
@@ -24,9 +26,15 @@ from gamkit.inference.directions import (
     leading_directions,
 )
 from gamkit.inference.joint import Columns, JointSystem
-from gamkit.inference.limits import check_joint_size, is_absorbed
+from gamkit.inference.level_system import (
+    LevelJointSystem,
+    eliminated_levels,
+    level_concurvity,
+    level_loadings,
+)
+from gamkit.inference.limits import check_joint_size
 from gamkit.inference.noise import df_beside_noise, noise_test
-from gamkit.inference.posterior import CurveUncertainty, Posterior
+from gamkit.inference.posterior import CurveUncertainty, LevelNormals, Posterior
 from gamkit.inference.reported import reported_errors
 from gamkit.inference.term_tests import (
     Alternatives,
@@ -54,7 +62,7 @@ class Analysis:
 
 def analyse(fit: Fit, scale: float, df_scale: float, cov_type: CovType) -> Analysis:
     """`df_scale` is the residual df of an estimated `scale`, or infinity if the scale is known."""
-    prepared = Preparation(fit)
+    prepared = Preparation(fit, by_level=not cov_type.is_sandwich)
     model = ModelBased(prepared.system, scale, df_scale)
     no_constants = np.empty((0, prepared.system.size))
     (covariance,), _ = covariances([prepared.equations(model)], no_constants, cov_type)
@@ -68,18 +76,28 @@ class Preparation:
     error is then its pilot's, plus the square of its departure from the pilot.
     """
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, by_level: bool = False) -> None:
+        """With `by_level`, the levels of a `by` factor that has many are eliminated one by one."""
         has_pilot = fit.pilot is not None and all(
             t.spec.n_predictors < 3 for t in fit.problem.terms
         )
         self.fit, self.basis = fit, fit.pilot if fit.pilot and has_pilot else fit
         solution, problem = self.basis.solution, self.basis.problem
-        check_joint_size(solution)
-        self._terms = self._for_each(partial(_term, self.basis, fit), range(len(problem.terms)))
-        parametric = map(_unpenalised, solution.aliasing.columns[: problem.first_smooth])
-        absorbed = [k for k, term in problem.random_terms.items() if is_absorbed(term)]
+        levels = eliminated_levels(solution) if by_level else None
+        check_joint_size(solution, levels)
+        stored = dense if levels is None else _unchanged
+        term = partial(_term, self.basis, fit, stored)
+        self._terms = self._for_each(term, range(len(problem.terms)))
+        parametric = map(
+            _unpenalised, map(stored, solution.aliasing.columns[: problem.first_smooth])
+        )
+        absorbed = [k for k, term in problem.random_terms.items() if term.is_large]
         self._blocks = [*parametric, *(term.columns for term in self._terms)]
-        self.system = JointSystem(solution, self._blocks, absorbed)
+        self.system: Any = (
+            JointSystem(solution, self._blocks, absorbed)
+            if levels is None
+            else LevelJointSystem(solution, self._blocks, levels)
+        )
 
     def _for_each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Threads only contend over a small fit, and a user's smoother may not be safe on them."""
@@ -98,9 +116,13 @@ class Preparation:
         problem, has_pilot = basis.problem, basis is not fit
         system, scale = model.system, model.scale
         # Each smooth's bias has a normal variable of its own, after the system's, and so has β's.
-        root = np.pad(covariance.root, ((0, 0), (0, len(terms) + has_pilot)))
+        root = hstack([covariance.root, np.zeros((system.size, len(terms) + has_pilot))])
+        root = root.tocsr() if is_sparse(root) else root
         parametric = zip(blocks[: problem.first_smooth], system.model, strict=False)
-        own = [block.model @ root[span] for block, span in parametric]
+        own = [dense(block.model @ root[span]) for block, span in parametric]
+        for term in terms:
+            if isinstance(term, _Curves) and term.means is not None:
+                own[0][0] += self.system.mean(term.block, term.means, root)
         params = design_coefficients(problem, np.vstack(own))
         if has_pilot:
             params[:, -1] = fit.predictor.params - basis.predictor.params
@@ -110,17 +132,23 @@ class Preparation:
         return Analysis(Posterior(params, tuple(smooths)), tuple(tests))
 
 
-def _term(basis: Fit, reported: Fit, position: int) -> _Curves | _Random | _Absent:
+def _unchanged(matrix: Any) -> Any:
+    return matrix
+
+
+def _term(
+    basis: Fit, reported: Fit, stored: Callable[[Any], Any], position: int
+) -> _Curves | _Random | _Absent:
     with blaming(basis.problem.terms[position].spec.label):
         if position in basis.solution.aliasing.duplicates:
             return _Absent(basis, position)
         if position in basis.problem.random_terms:
             return _Random(basis, position)
-        return _Curves(basis, position, None if reported is basis else reported)
+        return _Curves(basis, position, None if reported is basis else reported, stored)
 
 
 def _unpenalised(model: Matrix) -> Columns:
-    return Columns(model, 0.0, np.empty((len(model), 0)))
+    return Columns(model, 0.0, np.empty((model.shape[0], 0)))
 
 
 class _Term:
@@ -135,7 +163,10 @@ class _Term:
 class _Curves(_Term):
     """Its columns are its trends that are not aliased, then each level's leading directions."""
 
-    def __init__(self, fit: Fit, position: int, reported: Fit | None) -> None:
+    def __init__(
+        self, fit: Fit, position: int, reported: Fit | None, stored: Callable[[Any], Any]
+    ) -> None:
+        """`stored` turns sparse columns into the kind of array that the system takes."""
         super().__init__(fit, position)
         self.term = term = fit.problem.curve_terms[position]
         aliasing, self._fits = (
@@ -165,43 +196,61 @@ class _Curves(_Term):
         kept = aliasing.kept_trends(position)
         values = (each.values for each in self._directions)
         beyond = term.side_by_side(dict(zip(term.components, values, strict=True)))
-        model = np.hstack([term.trends[:, kept], beyond])
+        model = stored(hstack([term.trends[:, kept], beyond]))
         # The same centring that the fitted term has had.
         self._aliased = term.trends @ aliasing.aliased_part(position, model)
+        self.means = None
+        """Of the columns, if they are sparse and so have yet to be centred."""
+        if is_sparse(model) and aliasing.is_centred_overall(position):
+            self.means = term.prior @ (model - self._aliased) / term.prior.sum()
         self._gains = np.concatenate([np.ones(kept.sum()), *(d.gains for d in self._directions)])
         self._n_trends = int(kept.sum())
         self._n_levels = 0 if term.spec.has_multiplier else int(kept[: term.spec.n_curves].sum())
         self._alternatives = Alternatives.of(term, self._fits, self.values)
-        penalty = np.diag(1 / np.minimum(self._gains, 1) - 1)
-        self.columns = Columns(model - self._aliased, penalty, self._alternatives.columns)
+        penalty = (diags_array if is_sparse(model) else np.diag)(1 / np.minimum(self._gains, 1) - 1)
+        self.columns = Columns(model - self._aliased, penalty, stored(self._alternatives.columns))
 
-    def uncertainty(self, system: JointSystem, root: Matrix, scale: float) -> CurveUncertainty:
+    def _loadings(self, system: Any, root: Any) -> tuple[list[Matrix], LevelNormals | None]:
+        """For each level, those of its trend and then of its directions."""
+        count, solvers = self._n_trends, {}
         # Loess passes a few directions with a gain above 1, which no penalty can express.
         own = root[system.model[self.block]] * np.maximum(self._gains, 1)[:, None]
-        trends = -self._aliased
-        trends[:, : self._n_trends] = self.columns.model[:, : self._n_trends]
-        loadings, curves, start = [], [], self._n_trends
-        for fit, directions in zip(self._fits, self._directions, strict=True):
-            stop, cells = start + len(directions.gains), fit.weighted.component.cells
-            on_trend = fit.weighted.trend.coefficients(trends[cells]) @ own
-            loadings.append(np.vstack([on_trend, own[start:stop]]))
-            bias = None
+        trends = hstack([self.columns.model[:, :count], -self._aliased[:, count:]])
+        for fit in self._fits:
+            solvers[fit.weighted.component] = fit.weighted.trend.solver.T
+        on_trends = self.term.side_by_side(solvers).T @ trends @ own
+        spans = zip(
+            block_slices(each.shape[1] for each in solvers.values()),
+            block_slices(len(each.gains) for each in self._directions),
+            strict=True,
+        )
+        if not is_sparse(on_trends):
+            beyond = dense(own)[count:]
+            return [np.vstack([on_trends[a], beyond[b]]) for a, b in spans], None
+        mean = None if self.means is None else system.mean(self.block, self.means, root)
+        return level_loadings(on_trends, own.tocsr()[count:], spans, mean, system.n_level_normals)
+
+    def uncertainty(self, system: JointSystem, root: Matrix, scale: float) -> CurveUncertainty:
+        (loadings, normals), curves = self._loadings(system, root), []
+        for fit, directions, own in zip(self._fits, self._directions, loadings, strict=True):
+            bias, departure = None, self._departure[fit.weighted.component.cells]
             if self._has_bias:
-                bias = smoothing_bias(fit, directions, loadings[-1], self._departure[cells])
+                bias = smoothing_bias(fit, directions, own, departure)
             curves.append(reported_errors(self.term, fit, directions, bias))
-            start = stop
         basis = self.term.function([own for own, _ in curves])
         biases = [bias for _, bias in curves if bias is not None]
         narrowing = [each.narrowing for each in self._directions]
         if not biases:
-            return CurveUncertainty(basis, tuple(loadings), tuple(narrowing))
-        normal = np.eye(1, root.shape[1], system.root.shape[1] + self.position)
-        return CurveUncertainty(
-            basis,
-            tuple(np.vstack([each, normal]) for each in loadings),
-            tuple(np.append(each, 1.0) for each in narrowing),
-            self.term.function(biases),
-        )
+            return CurveUncertainty(basis, tuple(loadings), tuple(narrowing), None, normals)
+        normal = system.root.shape[1] + self.position
+        if normals is None:
+            loadings = [np.vstack([each, np.eye(1, root.shape[1], normal)]) for each in loadings]
+        else:
+            loadings = [block_diagonal([each, np.eye(1)], as_sparse=False) for each in loadings]
+            normals = replace(normals, used=tuple(np.append(own, normal) for own in normals.used))
+        narrowing = [np.append(each, 1.0) for each in narrowing]
+        bias_function = self.term.function(biases)
+        return CurveUncertainty(basis, tuple(loadings), tuple(narrowing), bias_function, normals)
 
     def tests(self, model: ModelBased, covariance: Covariance) -> TermTests:
         system, alternatives, block = model.system, self._alternatives, self.block
@@ -224,7 +273,18 @@ class _Curves(_Term):
             ), adjusted
 
         pvalues, adjusted = test(None, own[self._n_levels :])
-        shares = alternatives.concurvity(adjusted, system.marginals[block])
+        if isinstance(system, LevelJointSystem) and is_sparse(adjusted):
+            # The products between levels are lacking, so the lines must be in the model itself.
+            chosen = alternatives.chosen()
+            beyond = system.adjusted(block, chosen, own[self._n_trends :])
+            moved = scores[chosen] + dense(beyond[:1] - adjusted[:1])[0]
+            variance = covariance.of_scores(block, chosen, own[self._n_trends :], beyond)
+            bends = alternatives.pvalues(chosen, moved, adjusted, variance, outlying[:, chosen])
+            pvalues = pvalues[0], bends[1]
+            shared = system.by_border(block, chosen, own[self._n_levels :])
+            shares = level_concurvity(alternatives, adjusted, system.marginals[block], shared)
+        else:
+            shares = alternatives.concurvity(adjusted, system.marginals[block])
         if len(self._fits) == 1:
             return TermTests(*pvalues, *shares)
         owners = self._owners()
@@ -257,14 +317,14 @@ class _Random(_Term):
         assert factor is not None
         self._span, self._choice = factor.block.spans[position], (fit.pilot or fit).solution.choice
         self._weights = fit.solution.coupling.model.system.weights(position)
-        if is_absorbed(self.term):
+        if self.term.is_large:
             self.columns = _unpenalised(np.empty((self.term.size, 0)))
         else:
             precision = factor.precision.tocsr()[self._span, self._span].toarray()
             self.columns = Columns(np.eye(self.term.size), precision, np.eye(self.term.size))
 
     def uncertainty(self, system: JointSystem, root: Matrix, scale: float) -> RandomUncertainty:
-        factor = system.random if is_absorbed(self.term) else None
+        factor = system.random if self.term.is_large else None
 
         def own_covariance(rows: Indices, columns: Indices) -> Floats:
             if factor is None:
@@ -272,7 +332,7 @@ class _Random(_Term):
             return scale * factor.own_covariance(self.position, rows, columns)
 
         if factor is None:
-            loadings = root[system.model[self.block]]
+            loadings = dense(root[system.model[self.block]])
         else:
             loadings = system.absorbed_loadings(self.position, root)
         errors = CoefficientErrors(loadings, own_covariance, scale)
@@ -282,7 +342,7 @@ class _Random(_Term):
         """Of zero variance, which is a question about the model, and so takes the model's word."""
         if isinstance(self.term, NoiseTerm):
             return noise_test(self._choice, self.position)
-        if is_absorbed(self.term):
+        if self.term.is_large:
             return large_variance_test(self._choice, self.position, self.term.tested)
         system, levels = model.system, np.arange(self.term.size)
         adjusted = system.adjusted(self.block, levels, system.model[self.block])

@@ -13,6 +13,7 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.errors import GamError
 from gamkit.formula import ParametricTerm, Predictor, SmoothTerm
 from gamkit.inference.fitted import Derived, FittedModel
+from gamkit.inference.posterior import CurveUncertainty
 from gamkit.inference.prediction import check_range
 from gamkit.inference.transformed import Transform
 from gamkit.terms.rows import SmoothColumns
@@ -54,6 +55,11 @@ class Effect(ABC):
     def is_random(self) -> bool:
         """Whether this is a random or a noise term."""
         return False
+
+    @property
+    def n_level_normals(self) -> int:
+        """See `LevelNormals.n_own`. If there are any, the last predictor is the level."""
+        return 0
 
     def check(self, values: Sequence[Floats]) -> None:  # noqa: B027
         """Warn of points beyond the training data."""
@@ -178,6 +184,12 @@ class SmoothEffect(Effect):
     @property
     def is_random(self) -> bool:
         return self.model.smooths[self.position].is_random and not self.term.is_missingness
+
+    @property
+    def n_level_normals(self) -> int:
+        uncertainty = self.derived.analysis.posterior.smooths[self.position]
+        normals = uncertainty.normals if isinstance(uncertainty, CurveUncertainty) else None
+        return normals.n_own if normals else 0
 
     @property
     def by_factor(self) -> Predictor | None:

@@ -26,10 +26,10 @@ from gamkit.grid.matrices import Cholesky
 class Columns:
     """One block's part in the system."""
 
-    model: Matrix
+    model: Any
     """The model's columns, as combinations of the block's coefficients."""
-    penalty: Matrix | float
-    extras: Matrix
+    penalty: Any
+    extras: Any
     """Columns that are not in the model, but whose products with it are wanted."""
 
 

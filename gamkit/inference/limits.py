@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 
-from gamkit import defaults
+from gamkit.arrays import Indices
 from gamkit.errors import LimitError
 from gamkit.fitting.long_series import has_long_series
 from gamkit.fitting.solution import Solution
 from gamkit.terms.base import Term
-from gamkit.terms.noise import NoiseTerm
-from gamkit.terms.random import RandomTerm
 
 MAX_JOINT_COLUMNS = 12_000
 MAX_NODE_VALUES = 250_000_000
@@ -21,10 +19,18 @@ _COLUMNS_PER_DF = 3
 _STILL_WORKS = "predict() and the fitted values work without them."
 
 
-def check_joint_size(solution: Solution) -> None:
-    """Refuse a fit whose standard errors and tests would not fit in memory."""
-    widths = _widths(solution)
-    n_columns = len(solution.problem.parametric.names) + sum(widths.values())
+def check_joint_size(solution: Solution, levels: Indices | None = None) -> None:
+    """Refuse a fit whose standard errors and tests would not fit in memory.
+
+    The coefficients that have `levels` are eliminated level by level, and need no joint columns.
+    """
+    problem, widths, eliminated = solution.problem, _widths(solution), dict[Term, int]()
+    n_columns = len(problem.parametric.names)
+    if levels is not None:
+        n_columns = int((levels[: problem.smooth_slices[0].start] < 0).sum())
+        terms = zip(problem.terms, problem.smooth_slices, strict=True)
+        eliminated = {t: widths.pop(t) for t, at in terms if t in widths and levels[at].max() >= 0}
+    n_columns += sum(widths.values())
     if n_columns > MAX_JOINT_COLUMNS:
         raise LimitError(
             f"Standard errors and tests would need about {n_columns:,} columns, and the limit is "
@@ -32,6 +38,10 @@ def check_joint_size(solution: Solution) -> None:
         )
     # An absorbed term has no columns of its own, but each level meets all the others.
     sizes = {term: term.size * (width or n_columns) for term, width in widths.items()}
+    # Sparse values take more room than dense ones, and have more copies.
+    for term, width in eliminated.items():
+        within = (sum(map(len, term.nodes)) + width) // term.spec.n_curves
+        sizes[term] = 2 * width * (n_columns + within)
     if sum(sizes.values()) > MAX_NODE_VALUES and not has_long_series(solution.problem):
         largest = max(sizes, key=sizes.__getitem__)
         raise LimitError(
@@ -51,15 +61,11 @@ def out_of_memory(solution: Solution) -> LimitError:
     )
 
 
-def is_absorbed(term: RandomTerm) -> bool:
-    return isinstance(term, NoiseTerm) or term.size > defaults.MOST_LEVELS_AS_COLUMNS
-
-
 def _widths(solution: Solution) -> dict[Term, int]:
     """About how many directions and test functions each term brings."""
     problem = solution.problem
     widths: dict[Term, int] = {
-        t: 2 * t.size * (not is_absorbed(t)) for t in problem.random_terms.values()
+        t: 2 * t.size * (not t.is_large) for t in problem.random_terms.values()
     }
     for term in (problem.curve_terms[position] for position in solution.aliasing.swept):
         fixed = _COLUMNS_PER_PREDICTOR * term.spec.n_predictors

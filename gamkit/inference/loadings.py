@@ -1,8 +1,10 @@
 """The errors of the linear predictor at some rows, as a linear map of independent normals.
 
 At the rows, the error of η is L·ξ + M·ζ. The vector ξ is the posterior's, which all terms share.
-Each entry of ζ belongs to one level of a random term: it is that level's error given ξ, and all the
-rows of the level share it. Averages need Wᵀ·L for some weights W, and draws need L·ξ. Neither forms
+Each entry of ζ belongs to one level of a random term, or of a `by` factor that has many: it is
+that level's error given ξ, and all the rows of the level share it.
+
+Averages need Wᵀ·L for some weights W, and draws need L·ξ. Neither forms
 L, which is kept as a product of sparse or narrow matrices.
 """
 
@@ -31,6 +33,7 @@ from gamkit.smoothers.basis.surface import Surface
 from gamkit.smoothers.curves import Piecewise
 from gamkit.smoothers.layout import stacked, wrapped
 from gamkit.smoothers.local.lattice import LatticeSurface
+from gamkit.terms.functions import TermFunction
 from gamkit.terms.groups import GroupUncertainty
 from gamkit.terms.noise_errors import NoiseUncertainty
 from gamkit.terms.rows import Rows, SmoothColumns
@@ -39,6 +42,9 @@ from gamkit.terms.uncertainty import RandomUncertainty
 _ROWS_AT_A_TIME = 2**15
 _CELLS_AT_A_TIME = 2**22
 _FEWEST_ROWS_FOR_A_SURFACE = 500
+
+_BY_LEVEL = np.uint64(2**62)
+"""The keys of `by` levels count up from here, and are the same for all terms."""
 
 Keys = NDArray[np.uint64]
 """Names for entries of ζ, which are the same in any partition and any call."""
@@ -52,6 +58,8 @@ class Block(NamedTuple):
     rows: slice | Indices = slice(None)
     keys: Keys | None = None
     """If given, `values` is part of M instead, and these name its columns."""
+    normals: slice | Indices = slice(None)
+    """The columns of L that it fills."""
 
 
 class WeightedErrors(NamedTuple):
@@ -88,7 +96,9 @@ class Loadings:
                 own = spread if isinstance(block.rows, slice) else spread[:, block.rows]
                 sums = own @ block.values
                 if block.keys is None:
-                    errors.shared[:] += functools.reduce(lambda a, b: a @ b, block.mixings, sums)
+                    errors.shared[:, block.normals] += functools.reduce(
+                        lambda a, b: a @ b, block.mixings, sums
+                    )
                 else:
                     entries = sparse.coo_array(sums)
                     errors.own.append((entries.row, block.keys[entries.col], entries.data))
@@ -104,7 +114,11 @@ class Loadings:
         rows = _with_new_series(self.submodel.spec.smooth_terms, design)
         for chunk in chunks(len(errors), max(_CELLS_AT_A_TIME // shared.shape[1], 256)):
             for block in self._blocks(rows, keys, chunk):
-                normals = shared if block.keys is None else np.array([*map(own, block.keys)])
+                normals = (
+                    shared[block.normals]
+                    if block.keys is None
+                    else np.array([*map(own, block.keys)])
+                )
                 mixed = functools.reduce(lambda b, a: a @ b, block.mixings[::-1], normals)
                 errors[chunk][block.rows] += block.values @ mixed
         return errors
@@ -138,28 +152,23 @@ class Loadings:
     def _curve_blocks(
         self, position: int, smooth: CurveUncertainty, columns: SmoothColumns
     ) -> Iterator[Block]:
-        """Where a basis is made of polynomials, many rows need only their powers of x."""
-        basis = smooth.basis
-        for level, loadings in enumerate(smooth.loadings):
-            rows = slice(None) if columns.level is None else np.flatnonzero(columns.level == level)
-            part, curve = columns[rows], basis.curves[level]
-            x, cubics = wrapped(part.x, basis.period), self._cubics[position][level]
-            factor = np.ones(len(x[0])) if part.multiplier is None else part.multiplier
-            if cubics is not None and len(factor) >= len(cubics.breaks):
-                powers = _powers([cubics.breaks], x, factor)
-                yield Block(
-                    powers, (cubics.coefficients.reshape(-1, len(loadings)), loadings), rows
-                )
-                continue
-            is_many = len(x) > 1 and len(factor) >= _FEWEST_ROWS_FOR_A_SURFACE
-            if is_many and isinstance(surface := curve.polynomials(), Surface | LatticeSurface):
-                beyond = basis.beyond(part)
-                values, table = _on_surface(surface, x, factor * ~beyond)
-                yield Block(values, (table.reshape(-1, len(loadings)), loadings), rows)
-                rows = np.arange(len(columns.x[0]))[rows][beyond]
-                x, factor = [each[beyond] for each in x], factor[beyond]
-            if len(factor):
-                yield Block(basis.of_level(level, stacked(x)) * factor[:, None], (loadings,), rows)
+        levels = [(0, slice(None))] if columns.level is None else columns.by_level()
+        for level, rows in levels:
+            cubics, loadings = self._cubics[position][level], smooth.loadings[level]
+            for block in _basis_blocks(smooth.basis, level, cubics, columns, rows):
+                if (normals := smooth.normals) is None:
+                    yield block._replace(mixings=(*block.mixings, loadings))
+                    continue
+                used = normals.used[level]
+                count = int(np.searchsorted(used, normals.n_own))
+                shared = (*block.mixings, loadings[:, count:])
+                yield block._replace(mixings=shared, normals=used[count:])
+                if count:
+                    own = block.values @ functools.reduce(
+                        np.dot, [*block.mixings, loadings[:, :count]]
+                    )
+                    keys = _BY_LEVEL + (level * normals.n_own + used[:count]).astype(np.uint64)
+                    yield Block(own, (), block.rows, keys)
 
     @cached_property
     def _cubics(self) -> dict[int, list[Piecewise | None]]:
@@ -168,6 +177,32 @@ class Loadings:
             for k, smooth in enumerate(self.posterior.smooths)
             if isinstance(smooth, CurveUncertainty)
         }
+
+
+def _basis_blocks(
+    basis: TermFunction,
+    level: int,
+    cubics: Piecewise | None,
+    columns: SmoothColumns,
+    rows: slice | Indices,
+) -> Iterator[Block]:
+    """One level's `basis` at its `rows`. Of polynomials, many rows need only their powers of x."""
+    part, curve = columns[rows], basis.curves[level]
+    x = wrapped(part.x, basis.period)
+    factor = np.ones(len(x[0])) if part.multiplier is None else part.multiplier
+    if cubics is not None and len(factor) >= len(cubics.breaks):
+        table = cubics.coefficients.reshape(-1, cubics.coefficients.shape[-1])
+        yield Block(_powers([cubics.breaks], x, factor), (table,), rows)
+        return
+    is_many = len(x) > 1 and len(factor) >= _FEWEST_ROWS_FOR_A_SURFACE
+    if is_many and isinstance(surface := curve.polynomials(), Surface | LatticeSurface):
+        beyond = basis.beyond(part)
+        values, table = _on_surface(surface, x, factor * ~beyond)
+        yield Block(values, (table.reshape(-1, table.shape[-1]),), rows)
+        rows = np.arange(len(columns.x[0]))[rows][beyond]
+        x, factor = [each[beyond] for each in x], factor[beyond]
+    if len(factor):
+        yield Block(basis.of_level(level, stacked(x)) * factor[:, None], (), rows)
 
 
 def _powers(breaks: Sequence[Floats], x: Sequence[Floats], factor: Floats) -> Any:

@@ -34,7 +34,7 @@ def integration(fit: Fit) -> Integration:
     if choice and choice.trial.criterion.random:
         trial, unpenalised = choice.trial, choice.trial.criterion.system.n_unpenalised
         scale = choice.variance_scale._replace(df=choice.scale.df + unpenalised)
-        free = np.arange(len(trial.parameters)) >= len(trial.penalties)
+        free = np.arange(len(trial.parameters)) >= trial.penalties.shape[0]
         tol = defaults.LONG_SERIES_GAIN if has_long_series(fit.problem) else 1e-4
         best = minimise(trial, free, choice.bounds, scale, tol, restricted=False)
         gain = trial.value(scale, restricted=False) - best.value(scale, restricted=False)

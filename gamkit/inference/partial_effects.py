@@ -45,9 +45,8 @@ def partial_effect_table(
         if simultaneous:
             whole = effect.as_a_whole()
             grid = [each[:: 1 + len(each) // _POINTS_AT_A_TIME] for each in whole.grid()]
-            multiple = _simultaneous_multiple(
-                contrast(whole, grid, fixed, int(derivative)), alpha, df
-            )
+            curve = contrast(whole, grid, fixed, int(derivative))
+            multiple = _simultaneous_multiple(curve, alpha, df, grid[-1], whole.n_level_normals)
             wide = multiple * _value_and_error(whole, points, fixed, int(derivative))[1]
             margin = np.maximum(margin, wide)
     results = [value, se, value - margin, value + margin]
@@ -84,21 +83,30 @@ def contrast(
     base = effect.estimate(moved, derivative)
     shared = effect.own_covariance(values, moved, derivative)
     differs = np.any([a != b for a, b in zip(values, moved, strict=True)], axis=0)
+    loadings, count = own.loadings - base.loadings, effect.n_level_normals
+    if count and len(values) - 1 in fixed:  # The reference level's own normals need new columns.
+        elsewhere = own.loadings[:, :count] * (values[-1] != moved[-1])[:, None]
+        loadings = np.hstack([elsewhere, loadings[:, count:], loadings[:, :count] - elsewhere])
     return Estimate(
         (own.value - base.value) * differs,
-        (own.loadings - base.loadings) * differs[:, None],
+        loadings * differs[:, None],
         np.maximum(own.own_variance + base.own_variance - 2 * shared, 0) * differs,
     )
 
 
-def _simultaneous_multiple(curve: Estimate, alpha: float, df: float) -> float:
-    """The 1 − alpha quantile of max|error/se| over the curve, by seeded simulation."""
+def _simultaneous_multiple(
+    curve: Estimate, alpha: float, df: float, levels: Floats, n_own: int
+) -> float:
+    """The 1 − alpha quantile of max|error/se| over the curve, by seeded simulation.
+
+    The first `n_own` normal variables are different ones at each of the points' `levels`.
+    """
     se = curve.se
     varies = se > 1e-9 * np.nanmax(se)
     if not varies.any():
         return 0.0
     random = np.random.default_rng(0)
-    shared = curve.loadings[varies] / se[varies, None]
+    by_level, shared = np.hsplit(curve.loadings[varies] / se[varies, None], [n_own])
     own = np.sqrt(np.broadcast_to(curve.own_variance, se.shape)[varies]) / se[varies]
     # Principal components: few of them matter, and they do not depend on the order of the terms.
     if len(shared) < shared.shape[1]:
@@ -107,6 +115,9 @@ def _simultaneous_multiple(curve: Estimate, alpha: float, df: float) -> float:
     components = shared @ rotation[:, squares > 1e-6 * squares[-1]][:, ::-1]
     components *= np.where(components[0] < 0, -1, 1)
     errors = components @ random.standard_normal((components.shape[1], _DRAWS))
+    for level in np.unique(levels) if n_own else ():
+        rows = levels[varies] == level
+        errors[rows] += by_level[rows] @ random.standard_normal((n_own, _DRAWS))
     if own.any():
         errors += own[:, None] * random.standard_normal(errors.shape)
     largest = np.abs(errors).max(axis=0)

@@ -8,12 +8,27 @@ from functools import cached_property
 
 import numpy as np
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.smoothers.curves import Piecewise
 from gamkit.smoothers.layout import stacked, wrapped
 from gamkit.terms.functions import TermFunction
 from gamkit.terms.rows import SmoothColumns
 from gamkit.terms.uncertainty import Errors, RandomUncertainty
+
+
+@dataclass(frozen=True)
+class LevelNormals:
+    """For a term of many levels, each of which loads on only a few entries of ξ."""
+
+    size: int
+    """The length of ξ."""
+    n_own: int
+    """So many of its first entries stand for other, independent variables in each level.
+
+    Any one row, or one level's curve, can ignore that. Sums over levels, and differences between
+    them, cannot."""
+    used: tuple[Indices, ...]
+    """For each level, the entries that the columns of its loadings refer to."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +40,7 @@ class CurveUncertainty:
     narrowing: tuple[Floats, ...]
     """Factors on the rows of `loadings` for pointwise bands. Simultaneous bands do not use them."""
     bias: TermFunction | None = None
+    normals: LevelNormals | None = None
 
     @cached_property
     def _widths(self) -> list[int]:
@@ -47,7 +63,8 @@ class CurveUncertainty:
         The Bayesian errors are not narrowed, since they are then all that allows for bias.
         """
         loadings = tuple(own if self.bias is None else own[:-1] for own in self.loadings)
-        return CurveUncertainty(self.basis, loadings, tuple(np.ones(len(own)) for own in loadings))
+        narrowing = tuple(np.ones(len(own)) for own in loadings)
+        return CurveUncertainty(self.basis, loadings, narrowing, None, self.normals)
 
     def cubics(self, level: int = 0, *, hold: bool = False) -> Piecewise | None:
         """One level's `basis` as piecewise cubics that hold beyond its range too, if it is such."""
@@ -80,10 +97,12 @@ class CurveUncertainty:
         if columns.level is None:
             errors = of_level(0, x)
         else:
-            errors = Errors([np.empty((len(x), self.loadings[0].shape[1]))], None)
-            for level in range(len(self.loadings)):
-                rows = np.flatnonzero(columns.level == level)
-                errors.values[0][rows] = of_level(level, x[rows]).loadings
+            normals = self.normals
+            size = normals.size if normals else self.loadings[0].shape[1]
+            errors = Errors([np.zeros((len(x), size))], None)
+            for level, rows in columns.by_level():
+                at = (rows[:, None], normals.used[level]) if normals else rows
+                errors.values[0][at] = of_level(level, x[rows]).loadings
         if columns.multiplier is not None:
             for values in errors.values:
                 values *= columns.multiplier[:, None]
@@ -101,8 +120,11 @@ class Posterior:
     def span(self, without: Collection[int] = ()) -> Matrix | None:
         """Orthonormal columns, of which the k-th pointwise loading needs only the first k.
 
-        `None` if there would be as many as there are normal variables.
+        `None` if there would be as many as there are normal variables, or if levels have their
+        own.
         """
+        if any(isinstance(each, CurveUncertainty) and each.normals for each in self.smooths):
+            return None
         smooths = [each for k, each in enumerate(self.smooths) if k not in without]
         used = [self.params, *(own for smooth in smooths for own in smooth.pointwise)]
         if sum(map(len, used)) >= self.params.shape[1]:

@@ -41,11 +41,11 @@ def score_pvalue(scores: Floats, variance: Matrix, sizes: Floats, df_scale: floa
     if the alternative has no direction that the null model lacks.
     """
     used = np.flatnonzero(sizes)
-    matrix = variance[used[:, None], used] * sizes[used] * sizes[used, None]
-    first, square = np.trace(matrix), matrix @ matrix.T
+    matrix = variance[used][:, used] * sizes[used] * sizes[used, None]
+    first, square = matrix.trace(), matrix @ matrix.T
     if first <= 1e-7 * (sizes @ sizes):
         return None
-    second, third = np.trace(square), np.sum(square * matrix)
+    second, third = square.trace(), (square * matrix).sum()
     df = second**3 / third**2
     statistic = (np.sum((sizes * scores) ** 2) - first) * second / third + df
     return chi_square_tail(float(statistic), float(df), df_scale)

@@ -10,16 +10,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.special import ndtr
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.fitting.curve_fit import CurveFit
 from gamkit.fitting.smoothness import Choice
-from gamkit.grid.matrices import whitening
+from gamkit.grid.matrices import dense, hstack, symmetric_power, whitening
 from gamkit.inference.quadratic_forms import ScoreVariance, combined, score_pvalue
 from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.trends import TrendFit
@@ -53,7 +53,7 @@ class Alternatives:
     With several `by` levels, each level's fitted curve follows at the end.
     """
 
-    columns: Matrix
+    columns: Any
     frequencies: Floats
     reach: float
     """The frequency up to which the fitted term follows the data."""
@@ -64,25 +64,31 @@ class Alternatives:
     def of(cls, term: CurveTerm, fits: Sequence[CurveFit], values: Floats) -> Alternatives:
         blocks = [_curve_alternatives(term, fit) for fit in fits]
         frequencies = np.concatenate([frequencies for _, frequencies in blocks])
-        stop = 1 + len(frequencies)
-        columns = np.zeros((term.size, stop + len(fits) * (len(fits) > 1)))
-        cells = np.concatenate([np.arange(term.size)[part.cells] for part in term.components])
-        columns[cells, 1:stop] = block_diag(*(block for block, _ in blocks))
-        for k, (part, fit) in enumerate(zip(term.components, fits, strict=True)):
+        whole, fitted = np.zeros((term.size, 1)), {}
+        for part, fit in zip(term.components, fits, strict=True):
             own, weights = values[part.cells], fit.weighted.weights
             level = 0 if term.spec.has_multiplier else weights @ own / weights.sum()
-            columns[part.cells, 0] = own - level
-            columns[part.cells, stop + k if len(fits) > 1 else 0] = own - level
+            whole[part.cells] = fitted[part] = (own - level)[:, None]
+        others = {part: own for part, (own, _) in zip(term.components, blocks, strict=True)}
+        by_level = term.side_by_side(fitted if len(fits) > 1 else {})
+        columns = hstack([whole, term.side_by_side(others), by_level])
         df = max(fit.operator.df for fit in fits)
         levels = np.repeat(np.arange(len(fits)), [len(own) for _, own in blocks])
         return cls(columns, frequencies, max(df, 0) ** (1 / term.spec.n_predictors), levels)
+
+    @property
+    def slow(self) -> Indices:
+        """The columns that are about as smooth as the fitted term."""
+        return 1 + np.flatnonzero(self.frequencies <= max(self.reach, self.frequencies.min()))
 
     def chosen(self, level: int | None = None) -> Indices:
         """The columns of the whole term or of one level, with the fitted curve first."""
         stop = 1 + len(self.frequencies)
         if level is None:
             return np.arange(stop)
-        return np.append(stop + level, 1 + np.flatnonzero(self.levels == level))
+        return np.append(
+            stop + level, 1 + np.arange(*np.searchsorted(self.levels, [level, level + 1]))
+        )
 
     def pvalues(
         self,
@@ -98,7 +104,7 @@ class Alternatives:
         `outlying` has the part of the scores that is due to one outlying row; the p-value is the
         larger of those with and without it.
         """
-        null_scores, products = (scores + adjusted[0])[1:], adjusted[1:, 1:]
+        null_scores, products = (scores + dense(adjusted[:1])[0])[1:], adjusted[1:, 1:]
         matrix, frequency = variance.matrix[1:, 1:], self.frequencies[chosen[1:] - 1]
         lines, ramps = frequency == 0, frequency == np.inf
         is_cosine = ~lines & ~ramps
@@ -120,7 +126,8 @@ class Alternatives:
         sizes = lines, slow, middling, is_cosine, ramps
         pvalue = nonlinear = test(effect, matrix, sizes, defaults.EFFECT_SHARES)
         if lines.any():
-            slopes = products[:, lines] @ _pseudo_inverse(products[np.ix_(lines, lines)])
+            # The columns have unit length, so the threshold is absolute.
+            slopes = products[:, lines] @ symmetric_power(products[lines][:, lines], -1, 1e-8)
             matrix = matrix - slopes @ matrix[lines]
             beyond = bend - bend[:, lines] @ slopes.T, matrix - matrix[:, lines] @ slopes.T
             nonlinear = test(*beyond, (fading, *sizes[2:]), defaults.NONLINEAR_SHARES)
@@ -129,7 +136,7 @@ class Alternatives:
     def concurvity(self, adjusted: Matrix, marginal: Matrix) -> tuple[float, float]:
         """From the columns' products, with and without the other terms allowed for."""
         observed = 1 - adjusted[0, 0] / marginal[0, 0] if marginal[0, 0] > 0 else 0.0
-        slow = 1 + np.flatnonzero(self.frequencies <= max(self.reach, self.frequencies.min()))
+        slow = self.slow
         mixing = whitening(marginal[np.ix_(slow, slow)], absolute=1e-6)
         own = np.linalg.eigvalsh(mixing.T @ adjusted[np.ix_(slow, slow)] @ mixing)
         worst = max(1 - own.min(initial=1.0), observed)
@@ -191,15 +198,8 @@ def outlier_scores(
             sizes = np.abs(residuals) * np.sqrt(weights / scale) * (nodes.counts < _FEW_ROWS)
             shares = np.clip(sizes - defaults.OUTLYING_RESIDUAL, 0, 1)
             node = np.argmax(shares * sizes**2 * leverages / np.maximum(nodes.counts, 1))
-            own[np.arange(term.size)[part.cells][node]] = (shares * weights * residuals)[node]
+            own[part.places[node]] = (shares * weights * residuals)[node]
     return outlying
-
-
-def _pseudo_inverse(matrix: Matrix) -> Matrix:
-    """Of products of unit columns, so that the threshold is absolute."""
-    squares, rotation = np.linalg.eigh(matrix)
-    kept = rotation[:, squares > 1e-8]
-    return np.asarray(kept / squares[squares > 1e-8] @ kept.T)
 
 
 def variance_tests(

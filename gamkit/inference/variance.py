@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.grid.threads import chunks, in_parallel
 from gamkit.inference.pair_tables import Summand, squared_lengths
 from gamkit.inference.posterior import CurveUncertainty, Posterior
@@ -75,12 +75,22 @@ def _as_cubics(
 def _written_out(posterior: Posterior, layout: ParametricLayout, rows: Rows, hold: bool) -> Floats:
     loadings_of = row_loadings(posterior, layout, hold)
 
-    def of_chunk(chunk: slice) -> Floats:
+    def of_chunk(chunk: slice | Indices) -> Floats:
         loadings, independent = loadings_of(rows[chunk])
         return np.asarray(np.einsum("ij,ij->i", loadings, loadings) + independent)
 
     step = max(_CELLS_AT_A_TIME // (posterior.params.shape[1] + len(posterior.smooths) + 1), 256)
-    return np.concatenate(in_parallel(of_chunk, chunks(len(rows), step)))
+    terms = zip(posterior.smooths, rows.smooths, strict=True)
+    levels = [
+        own.level for each, own in terms if isinstance(each, CurveUncertainty) and each.normals
+    ]
+    if not levels:
+        return np.concatenate(in_parallel(of_chunk, chunks(len(rows), step)))
+    # Each of many levels should be met in only one chunk.
+    order, variance = np.lexsort(np.array(levels)), np.empty(len(rows))
+    parts = in_parallel(of_chunk, [order[chunk] for chunk in chunks(len(rows), step)])
+    variance[order] = np.concatenate(parts)
+    return variance
 
 
 def row_loadings(

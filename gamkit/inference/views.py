@@ -62,6 +62,10 @@ class View(Effect):
         return self.main.is_random
 
     @property
+    def n_level_normals(self) -> int:
+        return self.main.n_level_normals
+
+    @property
     def period(self) -> float | None:
         main = self.main
         if not isinstance(main, SmoothEffect):

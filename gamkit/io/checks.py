@@ -71,7 +71,13 @@ def _check_uncertainty(
         n_levels = [len(each.levels or ()) for each in term.variables]
         require(uncertainty.suits(n_levels) and uncertainty.loadings.shape[1] == n_normals, problem)
     else:
-        require(all(each.shape[1] == n_normals for each in uncertainty.loadings), problem)
+        widths = [each.shape[1] for each in uncertainty.loadings]
+        if (normals := uncertainty.normals) is None:
+            require(set(widths) <= {n_normals}, problem)
+        else:
+            largest = max((each.max(initial=0) for each in normals.used), default=0)
+            require(max(largest, normals.n_own) < normals.size == n_normals, problem)
+            require(len(widths) > 1 and widths == [len(each) for each in normals.used], problem)
         rows = [len(each) for each in uncertainty.loadings]
         require(rows == [len(each) for each in uncertainty.narrowing], problem)
         if uncertainty.bias is not None:

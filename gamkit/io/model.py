@@ -147,12 +147,20 @@ class Model(Record):
         return fitted.FittedModel(**fields)
 
 
+class LevelNormals(Record):
+    stands_for = posterior.LevelNormals
+    size: Count
+    n_own: Count
+    used: tuple[Annotated[str, Array("normals*", dtype="<i8", valid=not_negative)], ...]
+
+
 class CurveUncertainty(Record, tag="curve"):
     stands_for = posterior.CurveUncertainty
     basis: Function
     loadings: tuple[_Loadings, ...]
     narrowing: tuple[Annotated[str, Array("rows*", valid=not_negative)], ...]
     bias: Function | None
+    normals: LevelNormals | None = None
 
 
 class LevelUncertainty(Record, tag="levels"):

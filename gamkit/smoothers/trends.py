@@ -30,15 +30,15 @@ class TrendFit:
             offsets = x - self._origin[self._sloping]
             self._units = np.sqrt(shares @ offsets**2) + 1e-300
             self.columns[:, 1:] = offsets / self._units
-        self._solver = self.columns.T * shares
+        self.solver = self.columns.T * shares
         if self.columns.shape[1] > 2:
-            self._solver = np.linalg.pinv(self._solver @ self.columns, 1e-10) @ self._solver
+            self.solver = np.linalg.pinv(self.solver @ self.columns, 1e-10) @ self.solver
 
     def coefficients(self, response: Floats) -> Floats:
-        return np.asarray(self._solver @ response)
+        return np.asarray(self.solver @ response)
 
     def fitted(self, response: Floats) -> Floats:
-        return np.asarray(self.columns @ (self._solver @ response))
+        return np.asarray(self.columns @ (self.solver @ response))
 
     def curve(self, response: Floats) -> Trend:
         coefficients = self.coefficients(response)

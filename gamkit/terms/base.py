@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gamkit import defaults
 from gamkit.arrays import Floats, Matrix
 from gamkit.grid.basis import NodeBasis
 from gamkit.smoothers.base import NodeSmoother
@@ -37,6 +38,10 @@ class TermSpec:
     @property
     def n_curves(self) -> int:
         return len(self.levels) if self.levels else 1
+
+    @property
+    def has_many_levels(self) -> bool:
+        return self.n_curves > defaults.MOST_DENSE_BY_LEVELS
 
     @property
     def is_plain_curve(self) -> bool:

@@ -35,8 +35,7 @@ class TermFunction:
             values = self.of_level(0, x, derivative, hold=hold)
         else:
             values = np.empty(len(x))
-            for level in range(len(self.curves)):
-                rows = np.flatnonzero(columns.level == level)
+            for level, rows in columns.by_level():
                 values[rows] = self.of_level(level, x[rows], derivative, hold=hold)
         return values if columns.multiplier is None else values * columns.multiplier
 

@@ -31,6 +31,10 @@ _LEAST_LOGIT = -6.0
 class NoiseTerm(RandomTerm):
     """Its first parameter is log λ."""
 
+    @property
+    def is_large(self) -> bool:
+        return True
+
     @abstractmethod
     def time_constant(self, parameters: Floats) -> float: ...
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gamkit import defaults
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
 from gamkit.smoothers.nodes import Nodes
@@ -41,6 +42,11 @@ class RandomTerm(Term):
     @property
     def trends(self) -> Matrix:
         return np.empty((self.size, 0))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it must always be absorbed, and never be given columns of its own."""
+        return self.size > defaults.MOST_LEVELS_AS_COLUMNS
 
     @property
     @abstractmethod

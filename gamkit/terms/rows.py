@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,16 @@ class SmoothColumns:
     """The level of a `by` factor."""
     multiplier: Floats | None = None
     """The value of a numeric `by` variable."""
+
+    def by_level(self) -> Iterator[tuple[int, Indices]]:
+        """Each level of the `by` factor that occurs, with its rows."""
+        assert self.level is not None
+        counts = np.bincount(self.level)
+        # NumPy sorts 16-bit numbers in linear time.
+        order = np.argsort(self.level.astype(np.min_scalar_type(len(counts))), kind="stable")
+        ends = np.cumsum(counts)
+        for level in np.flatnonzero(counts).tolist():
+            yield level, order[ends[level] - counts[level] : ends[level]]
 
     def __getitem__(self, rows: slice | Indices) -> SmoothColumns:
         return SmoothColumns(

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
 from gamkit.grid.histogram import Histogram
-from gamkit.grid.matrices import block_slices
+from gamkit.grid.matrices import block_slices, hstack
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.nodes import Nodes
 from gamkit.smoothers.trends import TrendFit
@@ -34,6 +35,11 @@ class Component:
     """Whether its line is penalised too, so that the whole curve can vanish."""
 
     @property
+    def places(self) -> Indices:
+        """The `cells`, as numbers."""
+        return np.r_[self.cells] if isinstance(self.cells, slice) else self.cells
+
+    @property
     def degree(self) -> int:
         """Of its trend: the part that is fitted jointly with the parametric terms."""
         return int(self.passes == 1 and not self.shrinks)
@@ -50,17 +56,18 @@ class CurveTerm(Term):
         return [part.nodes for part in self.components]
 
     @cached_property
-    def trends(self) -> Matrix:
-        """A constant; then, centred, contrasts between levels and each level's line."""
-        constants, lines = [np.ones(self.size)], list[Floats]()
-        for level, component in enumerate(self.components):
-            fit = TrendFit(component.nodes, self.prior[component.cells], component.degree)
-            columns = np.zeros((fit.columns.shape[1], self.size))
-            columns[:, component.cells] = fit.columns.T
-            if level:
-                constants.append(columns[0] - self.prior @ columns[0] / self.prior.sum())
-            lines.extend(columns[1:])
-        return np.column_stack(constants + lines)
+    def trends(self) -> Any:
+        """A constant, an indicator of each level but the first, and each level's centred lines."""
+        own = {
+            part: TrendFit(part.nodes, self.prior[part.cells], part.degree).columns
+            for part in self.components
+        }
+        indicators = self.side_by_side({part: own[part][:, :1] for part in self.components[1:]})
+        lines = self.side_by_side({part: columns[:, 1:] for part, columns in own.items()})
+        constant = np.zeros((self.size, 1))
+        for part in self.components:
+            constant[part.cells] = 1.0
+        return hstack([constant, indicators, lines])
 
     def values_of(self, function: TermFunction) -> Floats:
         values = np.zeros(self.size)
@@ -68,13 +75,25 @@ class CurveTerm(Term):
             values[part.cells] = function.of_level(level, part.nodes.points)
         return values
 
-    def side_by_side(self, columns: Mapping[Component, Matrix]) -> Matrix:
-        """The `columns` of those of its components that have any, on the whole term."""
+    def side_by_side(self, columns: Mapping[Component, Matrix]) -> Any:
+        """The `columns` of those of its components that have any, on the whole term.
+
+        They make a SciPy array if the term `has_many_levels`.
+        """
         own = [(part, columns[part]) for part in self.components if part in columns]
         if len(own) == len(self.components) == 1 and len(own[0][1]) == self.size:
             return own[0][1]
         spans = block_slices(values.shape[1] for _, values in own)
-        stacked = np.zeros((self.size, spans[-1].stop if own else 0))
+        shape = self.size, spans[-1].stop if own else 0
+        if self.spec.has_many_levels and shape[1]:
+            from scipy.sparse import csc_array
+
+            rows = np.concatenate([np.tile(part.places, values.shape[1]) for part, values in own])
+            entries = np.concatenate([values.ravel("F") for _, values in own])
+            lengths = np.repeat(*np.transpose([values.shape for _, values in own]))
+            starts = np.append(0, np.cumsum(lengths))
+            return csc_array((entries, rows.astype(np.int32), starts.astype(np.int32)), shape)
+        stacked = np.zeros(shape)
         for (part, values), span in zip(own, spans, strict=True):
             stacked[part.cells, span] = values
         return stacked

@@ -18,6 +18,7 @@ import gamkit
 from tests.benchmarks.markdown import table
 
 BAM = "bam(y ~ s(x) + s(x, g, bs = 'fs'), data = d, discrete = TRUE)"
+BAM_BY = "bam(y ~ g + s(x, by = g), data = d, discrete = TRUE)"
 LMER = "lmer(y ~ x + (x | g), d)"
 
 
@@ -43,18 +44,21 @@ class Case:
 
 
 CURVES, CROSSED = "y ~ s(x) + s(x, by=g, random=True)", "y ~ x + re(g) + re(h)"
+BY = "y ~ s(x, by=C(g))"
 CASES = {
     "curves-200": Case(CURVES, 20_000, 200, BAM),
     "curves-10000": Case(CURVES, 1_000_000, 10_000),
     "slopes-100000": Case("y ~ x + re(g, slope=x)", 1_000_000, 100_000, LMER),
     **{f"crossed-{m}": Case(CROSSED, 5 * m, m) for m in (10_000, 100_000, 1_000_000)},
-    **{f"by-{m}": Case("y ~ s(x, by=C(g))", 100 * m, m) for m in (25, 50, 100)},
+    "by-30": Case(BY, 3000, 30, BAM_BY),
+    **{f"by-{m}": Case(BY, 100 * m, m) for m in (100, 300, 1000, 3000)},
+    "by-1000-dummies": Case("y ~ C(g) + s(x, by=C(g))", 100_000, 1000),
 }
 
 
 def measure(case):
     """Seconds for the fit and for its summary, and the peak memory in GB."""
-    gamkit.gam(case.formula, Case(case.formula, 20_000, 10).data(), n_jobs=1).summary()
+    gamkit.gam(case.formula, Case(case.formula, 20_000, 25).data(), n_jobs=1).summary()
     data, start = case.data(), time.process_time()
     fit = gamkit.gam(case.formula, data, n_jobs=1)
     fitted = time.process_time()
@@ -77,11 +81,12 @@ def peer_seconds(case, rscript):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("names", nargs="*", default=list(CASES))
+    parser.add_argument("names", nargs="*", default=list(CASES), help="cases, or their first words")
     parser.add_argument("--rscript")
     options, rows = parser.parse_args(), []
-    for name in options.names:
-        case = CASES[name]
+    for name, case in CASES.items():
+        if not {name, name.partition("-")[0]} & {*options.names}:
+            continue
         with ProcessPoolExecutor(1) as pool:
             fit, summary, peak = pool.submit(measure, case).result()
         row = {"Case": name, "Rows": f"{case.rows:,}", "Fit": f"{fit:.2f}"}
