@@ -67,7 +67,7 @@ class Effect(ABC):
     def own_covariance(
         self, one: Sequence[Floats], other: Sequence[Floats], derivative: int
     ) -> Floats | float:
-        """The covariance, at pairs of points, of the errors in `Estimate.own_variance`."""
+        """The part of the errors' covariance at pairs of points that their loadings do not give."""
         return 0.0
 
     def as_a_whole(self) -> Effect:
@@ -260,7 +260,24 @@ class SmoothEffect(Effect):
         if not derivative and (means := self._level_means()):
             part = means.estimate([_recoded(values[-1], self.predictors[-1], means.predictors[0])])
             value, loadings = value + part.value, loadings + part.loadings
+        if derivative == 1 and (biased := self._with_local_bias):
+            return Estimate(value, loadings, biased.slope_bias_variance(columns))
         return Estimate(value, loadings, errors.own_variance)
+
+    def own_covariance(
+        self, one: Sequence[Floats], other: Sequence[Floats], derivative: int
+    ) -> Floats | float:
+        if derivative or not (errors := self._with_local_bias):
+            return 0.0
+        return errors.bias_covariance(self._columns(one), self._columns(other))
+
+    @property
+    def _with_local_bias(self) -> CurveUncertainty | None:
+        """The term's errors, if they are a sampling error plus a local estimate of bias."""
+        errors = self.derived.analysis.posterior.smooths[self.position]
+        if isinstance(errors, CurveUncertainty) and errors.bias and not self.wide:
+            return errors
+        return None
 
     def _level_means(self) -> ParametricEffect | None:
         by = self.by_factor

@@ -66,6 +66,33 @@ class CurveUncertainty:
         narrowing = tuple(np.ones(len(own)) for own in loadings)
         return CurveUncertainty(self.basis, loadings, narrowing, None, self.normals)
 
+    def bias_covariance(self, one: SmoothColumns, other: SmoothColumns) -> Floats:
+        """What to add to the covariance that the `pointwise` loadings give two points.
+
+        Those put the bias b(x) on one normal variable, so it would cancel in a difference. It is
+        instead b(x)·u(x)·ξ, for the unit vector u(x) along the loadings of `_prior_bias`.
+        """
+        assert self.bias is not None
+        a, b = (self._prior_bias.at(each).loadings for each in (one, other))
+        sizes = np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
+        correlation = np.divide(np.vecdot(a, b), sizes, out=np.ones(len(sizes)), where=sizes > 0)
+        return np.asarray(np.abs(self.bias(one) * self.bias(other)) * (correlation - 1))
+
+    def slope_bias_variance(self, columns: SmoothColumns) -> Floats:
+        """What `bias_covariance` adds to the variance of the slope: b(x)²·‖u′(x)‖²."""
+        assert self.bias is not None
+        a, slope = (self._prior_bias.at(columns, order).loadings for order in (0, 1))
+        size = np.vecdot(a, a) + 1e-300
+        across = np.maximum(np.vecdot(slope, slope) - np.vecdot(a, slope) ** 2 / size, 0)
+        return np.asarray(self.bias(columns) ** 2 * across / size)
+
+    @cached_property
+    def _prior_bias(self) -> CurveUncertainty:
+        """The bias that the prior implies: the Bayesian error less the sampling error."""
+        levels = zip(self.narrowing, self.loadings, strict=True)
+        excess = tuple((np.sqrt(1 - by**2)[:, None] * own)[:-1] for by, own in levels)
+        return CurveUncertainty(self.basis, excess, tuple(np.ones(len(own)) for own in excess))
+
     def cubics(self, level: int = 0, *, hold: bool = False) -> Piecewise | None:
         """One level's `basis` as piecewise cubics that hold beyond its range too, if it is such."""
         basis = self.basis

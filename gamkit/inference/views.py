@@ -96,6 +96,11 @@ class View(Effect):
                 value, loadings = value + part.value, loadings + part.loadings
         return Estimate(value, loadings, own)
 
+    def own_covariance(
+        self, one: Sequence[Floats], other: Sequence[Floats], derivative: int
+    ) -> Floats | float:
+        return self.main.own_covariance(one, other, derivative)
+
     def _values_for(self, part: Effect, values: Sequence[Floats]) -> list[Floats]:
         return [values[self.predictors.index(each)] for each in part.predictors]
 

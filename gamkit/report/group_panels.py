@@ -33,6 +33,12 @@ class _Along(View):
             value, loadings = value + part.value, loadings + part.loadings
         return Estimate(value, loadings, own)
 
+    def own_covariance(
+        self, one: Sequence[Floats], other: Sequence[Floats], derivative: int
+    ) -> float:
+        """Left out, which can only widen the band of a contrast within a group."""
+        return 0.0
+
     def check(self, values: Sequence[Floats]) -> None:
         pass
 

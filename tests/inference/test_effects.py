@@ -146,3 +146,13 @@ def test_an_expression_that_cannot_be_undone_is_never_misread():
         fit.partial_effect("v", reference=1)
     with pytest.raises(GamError, match="values of x alone"):
         fit.partial_effect("x", [0.5])
+
+
+def test_the_biases_of_two_independent_curves_do_not_cancel_in_their_difference():
+    rng = np.random.default_rng(3)
+    x, g = rng.uniform(size=1200), np.repeat(["a", "b"], 600)
+    fit = gam("y ~ g + s(x, by=g)", {"x": x, "g": g, "y": rng.normal(np.abs(4 * x - 2), 0.5)})
+    at = np.linspace(0.4, 0.6, 5)
+    a, b = (fit.get_prediction({"x": at, "g": level}).se_mean for level in "ab")
+    difference = fit.partial_effect("x", {"x": at, "g": ["b"] * 5}, reference={"g": "a"})
+    np.testing.assert_allclose(difference.se, np.hypot(a, b), rtol=0.02)
