@@ -316,6 +316,13 @@ LONGEST_STEP = 3.0
 """One step changes a spread or an odds by at most e to this power. Near a boundary, such as no
 excess zeros, the expected information vanishes faster than the score, and a full step is huge."""
 
+LONGEST_STEP_WITH_RANDOM_TERMS = 6.0
+"""The same for a rate or an odds beside random terms. Ordinary fits do not reach it."""
+
+LONGEST_VARIANCE_STEP = 3.0
+"""In counts and proportions, one choice raises a variance by at most e to this power. Without that,
+a class of two rows got random slopes of variance 10⁷ at the second step, and the fit diverged."""
+
 LEAST_INFORMATION = 1e-3
 """There, the information is held at this share of what complete data would give, so that steps
 become short in standard errors and the iterations can end."""

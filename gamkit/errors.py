@@ -26,6 +26,10 @@ class DataError(GamError):
     """The data cannot be used as they are."""
 
 
+class DivergenceError(DataError):
+    """The iterations ran away, or found no step that improves the fit."""
+
+
 class LimitError(GamError):
     """The request is past one of the stated limits on size."""
 
@@ -55,7 +59,7 @@ class AliasingWarning(GamWarning):
 
 
 class SmoothnessWarning(GamWarning):
-    """The smoothness that was asked for is out of the data's reach."""
+    """The smoothness that was asked for is out of the data's reach, or a smoother is unstable."""
 
 
 _muted: ContextVar[frozenset[type[GamWarning]]] = ContextVar("muted", default=frozenset())

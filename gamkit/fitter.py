@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from gamkit.errors import GamError, MissingDataWarning, blaming, muting
+from gamkit.fallback import or_with_splines
 from gamkit.families import Likelihood
 from gamkit.fitting.design_effects import fit_with_design_effects
 from gamkit.fitting.extension import fit_extended
@@ -133,12 +134,15 @@ class Fitter:
             controls = replace(self.controls, is_trial=is_trial)
             return engine(data, n_rows, spec.layout, terms, self.family, controls)
 
-        with threads(self.n_jobs):
+        def best_of(specs: Sequence[ModelSpec]) -> Candidate:
+            (spec,) = specs
             if self.noise == "auto" and self.family.has_deviance and not cov_type.is_sandwich:
                 smoothers = [term_spec(term).smoother for term in spec.smooth_terms]
-                best = search(spec, smoothers, pieces, n_rows, whole, fitter)
-            else:
-                best = Candidate(spec, pieces, fitter(spec, pieces, n_rows, False))
+                return search(spec, smoothers, pieces, n_rows, whole, fitter)
+            return Candidate(spec, pieces, fitter(spec, pieces, n_rows, False))
+
+        with threads(self.n_jobs):
+            best = or_with_splines(best_of, [spec], lambda each: each.fit.solution.converged)
         model = replace(
             describe(best.fit, best.spec, n_missing),
             cov_type=cov_type,

@@ -12,7 +12,8 @@ import numpy as np
 from gamkit.distributional.classes import results_of
 from gamkit.distributional.workspace import with_etas, workspaces
 from gamkit.errors import FormulaError, MissingDataWarning, blaming, muting
-from gamkit.families import Conditional
+from gamkit.fallback import or_with_splines
+from gamkit.families import Conditional, Likelihood
 from gamkit.fitter import Fitter, term_spec
 from gamkit.fitting.design_effects import Predictor, fit_all_with_design_effects
 from gamkit.fitting.fit import Fit, fit_together, partitioned, stages
@@ -111,19 +112,12 @@ class DistributionFitter(Fitter):
     ) -> list[Workspace]:
         families = list(self._with_classes(specs[0], pieces[0]).predictors.values())
         specs, pieces = _for_each(specs, len(families)), _for_each(pieces, len(families))
-        terms = [list(map(term_spec, spec.smooth_terms)) for spec in specs]
-        predictors = list(map(Predictor, pieces, (spec.layout for spec in specs), terms, families))
-        controls, n_clusters = self.controls, cov_type.n_clusters
         with threads(self.n_jobs):
-            if cov_type.is_sandwich:
-                fits = fit_all_with_design_effects(predictors, n_rows, controls, n_clusters)
-            else:
-                fits = fit_together(
-                    [
-                        stages(p.data, n_rows, p.parametric, p.specs, p.family, controls)
-                        for p in predictors
-                    ]
-                )
+            specs, fits = or_with_splines(
+                lambda own: (own, self._fits(own, pieces, families, cov_type, n_rows)),
+                specs,
+                lambda found: found[1][0].solution.converged,
+            )
         fits = _without_plain_boundaries(fits)
         described = (describe(fit, spec, n_missing) for fit, spec in zip(fits, specs, strict=True))
         models = [replace(model, cov_type=cov_type) for model in described]
@@ -132,6 +126,23 @@ class DistributionFitter(Fitter):
             issue_warnings(fit, replace(model, converged=model.converged or is_warned))
             is_warned = True
         return workspaces(models, fits, pieces, self.n_jobs)
+
+    def _fits(
+        self,
+        specs: Sequence[ModelSpec],
+        pieces: Sequence[Partitions[Rows]],
+        families: Sequence[Likelihood],
+        cov_type: CovType,
+        n_rows: int,
+    ) -> list[Fit]:
+        terms = [list(map(term_spec, spec.smooth_terms)) for spec in specs]
+        predictors = list(map(Predictor, pieces, (spec.layout for spec in specs), terms, families))
+        controls = self.controls
+        if cov_type.is_sandwich:
+            return fit_all_with_design_effects(predictors, n_rows, controls, cov_type.n_clusters)
+        return fit_together(
+            [stages(p.data, n_rows, p.parametric, p.specs, p.family, controls) for p in predictors]
+        )
 
     def _with_classes(self, spec: ModelSpec, pieces: Partitions[Rows]) -> Conditional:
         assert spec.response is not None

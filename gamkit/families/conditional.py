@@ -175,6 +175,10 @@ class Conditional(Likelihood):
         return self.parameter.has_boundary
 
     @property
+    def is_on_log_scale(self) -> bool:
+        return super().is_on_log_scale or bool(self.distribution.classes)
+
+    @property
     def n_extra(self) -> int:
         return len(self.constant)
 
@@ -239,9 +243,17 @@ class Conditional(Likelihood):
 
     def no_valid_fit(self) -> DataError:
         usual = self.distribution.parameters[0].link
-        if name_of(self.first_link) == usual:
-            return super().no_valid_fit()
-        return DataError(f"No valid {self.name} fit was found with this link. Try link={usual!r}.")
+        if name_of(self.first_link) != usual:
+            return DataError(
+                f"No valid {self.name} fit was found with this link. Try link={usual!r}."
+            )
+        if self.distribution.classes:
+            cause = "a class is rare or some terms separate the classes. Merge rare classes"
+        else:
+            cause = "some rows are fitted exactly. Look for a predictor that gives the response"
+        return DataError(
+            f"No valid {self.name} fit was found, as can happen if {cause}, or use fewer terms."
+        )
 
     # Measures of fit
 

@@ -104,7 +104,10 @@ class NegativeBinomial(_Counts):
         factor = np.exp(map_coordinates(_log_factors(), places, order=1, mode="nearest"))
         own = factor * share * np.maximum(share, defaults.LEAST_INFORMATION) / 2
         precision = size / (mean * (size + mean))
-        return [(y - mean) * precision, -(size**2) * by_size], {
+        # Near the Poisson limit the terms of `by_size` cancel, and its own limit takes over.
+        is_poisson = alpha * (y + mean) < 1e-6
+        by_alpha = np.where(is_poisson, ((y - mean) ** 2 - y) / 2, -(size**2) * by_size)
+        return [(y - mean) * precision, by_alpha], {
             (0, 0): precision,
             (1, 1): own * size**2,
         }

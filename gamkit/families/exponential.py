@@ -14,7 +14,7 @@ from statsmodels.genmod.families import links
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.errors import DataError, GamError
-from gamkit.families import responses
+from gamkit.families import responses, tweedie
 from gamkit.families.kinds import KINDS, RANGES, SYNONYMS, is_positive, name_of_kind
 from gamkit.families.likelihood import (
     Allowance,
@@ -27,7 +27,6 @@ from gamkit.families.likelihood import (
 )
 from gamkit.families.links import make_link, spelling
 from gamkit.families.negative_binomial import improved_alpha
-from gamkit.families.tweedie import improved_power
 from gamkit.grid.partitions import Partitions
 
 _ROWS_IN_CACHE = 2**15
@@ -95,7 +94,9 @@ class Family(Likelihood):
         self, rows: Partitions[Observed], has_intercept: Sequence[bool], used: Allowance
     ) -> tuple[Family, float, Floats]:
         if self.var_power is not None:
-            power, change = improved_power(rows, self.mean, self.var_power, self.power_scale)
+            power, change = tweedie.improved_power(
+                rows, self.mean, self.var_power, self.power_scale
+            )
             return (
                 replace(self, var_power=power.value, power_scale=power.scale),
                 change,
@@ -104,6 +105,13 @@ class Family(Likelihood):
         assert self.alpha is not None
         alpha, change = improved_alpha(rows, self.mean, self.alpha, used.pulls.get(0, 0.0))
         return replace(self, alpha=alpha), change, np.zeros(1)
+
+    @property
+    def extra(self) -> Floats:
+        return np.log([self.alpha] if self.alpha and self.estimates_alpha else [])
+
+    def with_extra(self, extra: Floats) -> Family:
+        return replace(self, alpha=math.exp(extra[0])) if len(extra) else self
 
     def nudged(self, step: float) -> dict[int, Likelihood]:
         return {0: replace(self, alpha=self.alpha * (1 + step))} if self.alpha else {}
@@ -231,6 +239,8 @@ class Family(Likelihood):
             if KINDS[self.name].deviances:
                 saturated = self.distribution.loglike(y, y, prior, scale=scale)
                 return float(saturated - self.deviance(y, mean, prior) / (2 * scale))
+            if self.var_power is not None and 1 < self.var_power < 2:
+                return tweedie.log_likelihood(y, mean, prior, self.var_power, scale)
             if not self.is_binomial:
                 return float(self.distribution.loglike(y, mean, prior, scale=scale))
             # The deviance is measured from the saturated model, which is sure of a 0 or a 1.

@@ -264,6 +264,11 @@ class Likelihood(ABC):
     def _eta_limits(self) -> tuple[float, float] | None:
         return eta_limits(self.link)
 
+    @property
+    def is_on_log_scale(self) -> bool:
+        """Whether η is a log mean, a log odds or the like, and so has no units."""
+        return self._eta_limits is not None
+
     def _limited(self, eta: Floats) -> Floats:
         return eta if self._eta_limits is None else np.clip(eta, *self._eta_limits)
 

@@ -13,6 +13,7 @@ from gamkit.families.likelihood import Observed
 from gamkit.grid.partitions import Partitions
 
 _LIMITS = math.log(1e-7), math.log(1e5)
+_MOSTLY_ABSORBED = 0.3
 
 
 def improved_alpha(
@@ -20,7 +21,9 @@ def improved_alpha(
 ) -> tuple[float, float]:
     """Newton's steps on log(alpha): the new alpha, and the first step in standard errors.
 
-    `pull` is what random effects add to the score.
+    `pull` is what random effects add to the score. If they have a leverage h near 1, as serial
+    noise can, they take up most of any change in alpha, and steps at fixed means would crawl. One
+    scoring step is then taken, with the information Σ(1 − h)²s²/2, where s = αμ/(1 + αμ).
     """
 
     def prepare(piece: Observed) -> tuple[Floats, ...]:
@@ -32,6 +35,14 @@ def improved_alpha(
 
     prepared = rows.map(prepare)
     log_alpha, first = math.log(alpha), None
+    if pull > 0:
+        # The pull is half the sum of the rows' leverages times these shares.
+        shares, squares = prepared.total(lambda piece: _share_sums(alpha, *piece[1:3]))
+        if (rest := 1 - 2 * pull / shares) < _MOSTLY_ABSORBED:
+            slope = prepared.total(lambda piece: _derivatives(1 / alpha, *piece))[0] + pull
+            step = slope / max(squares * max(rest, 0) ** 2 / 2, abs(slope), 1e-300)
+            step = min(max(log_alpha + step, _LIMITS[0]), _LIMITS[1]) - log_alpha
+            return math.exp(log_alpha + step), math.sqrt(abs(step * slope))
     for _ in range(8):
         size = math.exp(-log_alpha)
         slope, curvature = prepared.total(lambda piece: _derivatives(size, *piece))  # noqa: B023
@@ -43,6 +54,11 @@ def improved_alpha(
         if abs(step) < 0.1:
             break
     return math.exp(log_alpha), first or 0.0
+
+
+def _share_sums(alpha: float, mean: Floats, weights: Floats) -> Floats:
+    shares = alpha * mean / (1 + alpha * mean)
+    return np.array([weights @ shares, weights @ shares**2])
 
 
 def _derivatives(

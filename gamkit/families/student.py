@@ -47,6 +47,20 @@ class StudentT(Distribution):
             (2, 2): trigammas / 4 - (df + 5) / (2 * df * (df + 1) * (df + 3)),
         }
 
+    def along(self, index: int, y: Floats, *values: Any) -> tuple[Floats, Any, Any]:
+        """For the centre, a row's information has the factor (ν + 1)/(ν + z²), whose mean is 1.
+
+        Its working residual then grows with z. Under equal weights it would shrink instead, and a
+        curve would overshoot the rows near it and only crawl towards those far off.
+        """
+        if index:
+            return super().along(index, y, *values)
+        mean, scale, df = values
+        residuals = y - mean
+        precision = (df + 1) / (df * scale**2 + residuals**2)
+        information = precision * ((df + 1) / (df + 3))
+        return self.log_density(y, *values), precision * residuals, information
+
     def cdf(self, y: Floats, *values: Any) -> Floats:
         mean, scale, df = values
         return np.asarray(stdtr(df, (y - mean) / scale))

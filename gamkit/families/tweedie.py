@@ -108,6 +108,13 @@ def _log_likelihoods(
     return found
 
 
+def log_likelihood(y: Floats, mean: Floats, weights: Floats, power: float, scale: float) -> float:
+    """For a power between 1 and 2. That of statsmodels overflows if the power is near 1."""
+    point, above = np.array([[logit(power - 1), math.log(scale)]]), y > 0
+    log_y, log_w = np.log(y[above]), np.log(weights[above])
+    return float(_log_likelihoods(point, y, weights, np.log(mean), log_y, log_w)[0] - log_y.sum())
+
+
 def _series(peaks: Floats, shifts: Floats, a: float) -> Floats:
     """The rest of Σ log W at each shift of the `peaks`, the logarithms of the largest terms' j.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamkit.arrays import Floats
-from gamkit.errors import DataError, GamError, blaming
+from gamkit.errors import DataError, DivergenceError, blaming
 from gamkit.fitting.anderson import Anderson
 from gamkit.fitting.convergence import still_to_come
 from gamkit.fitting.penalties import Penalties
@@ -76,7 +76,8 @@ class Backfitter:
             squares = working.pearson - float((working.scores + scores) @ (coefficients - start))
             if not math.isfinite(squares):
                 remedy = "Ask for smoother curves, or fewer of them."
-                raise GamError(f"Backfitting diverged. {instability(self.problem.terms) or remedy}")
+                cause = instability(self.problem.terms) or remedy
+                raise DivergenceError(f"Backfitting diverged. {cause}")
             adjusted = scores if laplace is None else scores - laplace
             state = State(
                 coefficients, adjusted, self._gradient, squares, penalties.variances, laplace

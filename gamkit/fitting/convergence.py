@@ -17,6 +17,7 @@ class Norm(NamedTuple):
     root_weights: Floats
     scale: float
 
+    @np.errstate(over="ignore")  # Backfitting reports divergence.
     def by_block(self, change: Floats) -> Floats:
         # An empty block gets the first entry of the next, which cannot change the largest.
         starts = [block.start for block in self.blocks]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gamkit import defaults
 from gamkit.arrays import Floats
-from gamkit.errors import DataError
+from gamkit.errors import DivergenceError
 from gamkit.families import Likelihood, NullFit
 from gamkit.fitting.backfitting import Backfitter, Outcome
 from gamkit.fitting.criterion import Scale
@@ -23,6 +24,7 @@ from gamkit.terms.smooth import instability
 _LOOSENESS = 0.1
 """An early weighted problem is solved to this share of its step: the next will replace it."""
 _MOST_HALVINGS = 30
+_SWING, _LEAST_RELAXATION = 0.6, 0.1
 
 
 class Task(NamedTuple):
@@ -76,6 +78,7 @@ class Scorer:
         )
         self.carried: Floats | float = 0.0
         """How far a step of all the predictors moved this one, just before its own."""
+        self._relaxation, self._last_step = 1.0, np.zeros(len(self.coefficients))
         self._backfitter = Backfitter(self.penalties, task.start is None, controls.on_sweep)
 
     @property
@@ -126,6 +129,7 @@ class Scorer:
         """
         problem, family, working, step = self.problem, self.family, self.working, self.step
         tangent, whole = 2 * float(working.scores @ step), self.allowed_share(step)
+        whole = min(whole, self._relaxed(step))
         rounding = 1e-10 * abs(working.deviance) + 1e-9 * working.pearson / problem.n_rows + 1e-20
         for halvings in range(_MOST_HALVINGS):
             fraction = whole * 0.5**halvings
@@ -137,12 +141,28 @@ class Scorer:
                 self.coefficients, self.working, self._shift = coefficients, trial, 0.0
                 return
         if cause := instability(problem.terms):
-            raise DataError(f"The fit diverged. {cause}")
-        raise family.no_valid_fit()
+            raise DivergenceError(f"The fit diverged. {cause}")
+        raise DivergenceError(*family.no_valid_fit().args)
+
+    def _relaxed(self, step: Floats) -> float:
+        """The share of a step to take: less than 1 once steps swing back and forth.
+
+        If a step is r times the last, the share 1/(1 − r) of it would have reached the fixed point.
+        The test in `advance` cannot see swings that come from the variances or the smoothness.
+        """
+        units = self.penalties.norm.root_weights
+        last, self._last_step = self._last_step * units, step
+        ratio = float(last @ (step * units)) / (float(last @ last) + 1e-300)
+        if ratio < -_SWING or (self._relaxation < 1 and ratio < 1):
+            self._relaxation = min(max(self._relaxation / (1 - ratio), _LEAST_RELAXATION), 1.0)
+        return self._relaxation if self.is_expressed and not self.family.is_linear else 1.0
 
     def allowed_share(self, step: Floats) -> float:
         """As much of a step as the family's `longest_step` allows."""
         problem, longest = self.penalties.problem, self.family.longest_step
+        if problem.random_terms and self.family.has_boundary and self.family.is_on_log_scale:
+            # Where the weights vanish, Laplace's term alone could send η anywhere.
+            longest = min(longest, defaults.LONGEST_STEP_WITH_RANDOM_TERMS)
         if math.isinf(longest) or not self.is_expressed:
             return 1.0
         step = self.penalties.aliasing.identified(step)

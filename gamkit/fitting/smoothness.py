@@ -216,6 +216,10 @@ def _criterion(
     places = block_slices(map(len, parameters))[len(spans) :]
     limits = np.hstack(bounds)
     start = np.concatenate(parameters)
+    if state.laplace is not None:
+        # The working weights depend on the variances, so the criterion holds only near these.
+        least = start[count:] - defaults.LONGEST_VARIANCE_STEP
+        limits[0, count:] = np.clip(least, *limits[:, count:])
     start[:count] = np.clip(start, *limits)[:count]
     remainders = Remainders(tables)
     effects = state.coefficients[system.random.cells] if system.random else present[:0]

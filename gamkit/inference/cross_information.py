@@ -75,13 +75,15 @@ def _joined(
 def _inverse_root(information: Matrix) -> Matrix:
     """An inverse square root that tolerates a matrix which is not quite positive definite.
 
-    That happens when a parameter goes to a boundary.
+    That happens when a parameter goes to a boundary. In such directions the cross-information is
+    left out, or it would swell every other error too.
     """
     try:
         return Cholesky(information).inverse_root()
     except GamError:
         squares, rotation = np.linalg.eigh(information)
-        return Cholesky(rotation * np.maximum(squares, 1e-8) @ rotation.T).inverse_root()
+        squares = np.where(squares > 1e-8, squares, 1.0)
+        return Cholesky(rotation * squares @ rotation.T).inverse_root()
 
 
 def _products(

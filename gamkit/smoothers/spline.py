@@ -11,6 +11,7 @@ import numpy as np
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Matrix
+from gamkit.errors import DataError
 from gamkit.smoothers.adaptive import Flexibility, log_flexibility, without_outliers
 from gamkit.smoothers.base import PenalisedSmoother
 from gamkit.smoothers.chain import Chain, Smoothed
@@ -85,6 +86,8 @@ class ChainTuner(OnePenaltyTuner):
         # A node is interpolated once the penalty is well below its weight times its gap cubed.
         thresholds = (self.chain.weights * self.chain.gaps**3 * self.chain.flexibility)[1:]
         thresholds = np.sort(thresholds[thresholds > 0])
+        if not len(thresholds):
+            raise DataError("All the rows that carry information have the same value. Drop it.")
         # Tied rows show the noise, and so may call for their means to be met all but exactly.
         margin = 1e8 if self.nodes.exact and self.nodes.n_rows >= 2 * len(self.nodes) else 1e3
         roughest = max(thresholds[len(thresholds) // 4] / margin, 1e-55)
@@ -97,6 +100,7 @@ class ChainTuner(OnePenaltyTuner):
             return self.at(0.0)
         if self.candidate(len(self.candidates) - 1).df < df:
             self.candidates = np.append(self.candidates, self.unit * LEAST_PENALTY)
+            self.__dict__.pop("log_determinants", None)  # There is one for each candidate.
         return super().for_df(df)
 
 
