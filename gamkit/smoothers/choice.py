@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -28,16 +27,22 @@ def least_risk(tuner: Tuner, pilot: Callable[[Floats], Floats], scale: float) ->
     values = pilot(points)
     level = weights @ values / weights.sum()
 
-    @cache
+    tried: dict[int, tuple[float, float]] = {}
+
     def parts(position: int) -> tuple[float, float]:
-        bias, variance = tuner.candidate(position).risk(values - level, lambda x: pilot(x) - level)
-        return bias / scale, variance
+        if position not in tried:
+            operator = tuner.candidate(position)
+            bias, variance = operator.risk(values - level, lambda x: pilot(x) - level)
+            tried[position] = bias / scale, variance
+        return tried[position]
 
     count = len(tuner.candidates)
     most = defaults.MOST_DF_PER_ROW[tuner.nodes.is_guarded] * tuner.nodes.n_rows
     start = bisect.bisect(
         range(count - 1), False, key=lambda k: parts(k)[1] > min(parts(k)[0], most)
     )
+    # A window narrower than the gaps in x is biased too, and can lead the bisection astray.
+    start = min([start, *tried], key=lambda k: sum(parts(k)) if parts(k)[1] <= most else np.inf)
     risks = np.full(count, np.inf)
     for position in range(start, -1, -1):
         risks[position] = sum(parts(position))
