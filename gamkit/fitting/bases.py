@@ -59,7 +59,7 @@ def tuned_basis(curve: WeightedCurve, count: int) -> CurveBasis:
         penalties, ridge = penalties / total, ridge / total
     else:
         assert isinstance(tuner, OnePenaltyTuner)
-        operator = tuner.candidate(position_of_df(tuner, _DF_PER_COLUMN * count))
+        operator = tuner.candidate(tuner.position_of_df(_DF_PER_COLUMN * count))
         columns, gains = _modes(curve, operator, count)
         penalties = np.maximum(1 / gains.diagonal()[None] - 1, 1e-14) / operator.smoothness
         ridge = np.zeros(len(gains))
@@ -89,21 +89,9 @@ def first_smoothness(curve: WeightedCurve, df: float) -> Smoothness:
     """A start with about `df` beyond the trend, or for a surface a middling one."""
     tuner = curve.tuner
     if isinstance(tuner, OnePenaltyTuner):
-        return Smoothness(tuner.candidates[position_of_df(tuner, df)], 0.1)
+        return Smoothness(tuner.candidates[tuner.position_of_df(df)], 0.1)
     assert isinstance(tuner, SeveralPenaltiesTuner)
     return Smoothness(tuple(tuner.typical), 0.1)
-
-
-def candidate_dfs(tuner: OnePenaltyTuner) -> Floats:
-    """Beyond the trend. They are minus the slope of the log-determinant in log λ."""
-    step = math.log(tuner.candidates[0] / tuner.candidates[1])
-    return np.asarray(np.gradient(tuner.log_determinants) / step)
-
-
-def position_of_df(tuner: OnePenaltyTuner, df: float) -> int:
-    """The first candidate with that many, or with half as many as the data allow."""
-    dfs = candidate_dfs(tuner)
-    return int(np.argmax(dfs >= min(df, dfs.max() / 2)))
 
 
 def _modes(curve: WeightedCurve, operator: Operator, count: int) -> tuple[Matrix, Matrix]:

@@ -96,13 +96,13 @@ class Residualised:
 
     def at(self, bases: Sequence[Basis], rows: slice, n_rows: int) -> Matrix:
         """Written out for some rows, with shape (columns, rows)."""
-        out, ones = np.zeros((self.width, n_rows)), np.ones(n_rows)
+        out, ones = np.zeros((n_rows, self.width)), np.ones(n_rows)
         spans = block_slices(own.shape[1] for own in self.maps)
         for basis, own, span in zip(bases, self.maps, spans, strict=True):
-            basis.rows(rows).write(own, ones, out[span])
+            basis.rows(rows).write(own, ones, out, span.start)
         for block, slopes in self.slopes.items():
             bases[block].rows(rows).write(slopes, -ones, out)
-        return out
+        return out.T
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Mask, Matrix
-from gamkit.fitting.bases import CurveBasis, candidate_dfs, coordinates, position_of_df
+from gamkit.fitting.bases import CurveBasis, coordinates
 from gamkit.fitting.criterion import Criterion, Scale, Trial
 from gamkit.fitting.curve_fit import CurveFit, Smoothness
 from gamkit.fitting.joint_model import Coupling, multipliers
@@ -135,7 +135,7 @@ def choose(
     for part, span in spans.items() if is_guess else ():
         if isinstance(tuner := coupling.curves[part].weighted.tuner, OnePenaltyTuner):
             df = min(defaults.MOST_FIRST_DF, len(part.nodes) / 5)
-            roughest = math.log(tuner.candidates[position_of_df(tuner, df)])
+            roughest = math.log(tuner.candidates[tuner.position_of_df(df)])
             bounds[0, span.start] = min(roughest, parameters[span.start])
     trial = Trial(criterion, parameters, coupling.absorbed)
     scales, gain = _curve_scales(trial, spans, scale), 0.0
@@ -204,7 +204,7 @@ def _criterion(
         tuner = fit.weighted.tuner
         if isinstance(tuner, OnePenaltyTuner) and part in shared:
             if 2 * basis.size < len(part.nodes):
-                roughest = tuner.candidates[position_of_df(tuner, basis.size / 2)]
+                roughest = tuner.candidates[tuner.position_of_df(basis.size / 2)]
                 bounds[-1][0, 0] = min(math.log(roughest), bounds[-1][1, 0])
         elif isinstance(tuner, OnePenaltyTuner):
             tables[span.start] = _remainder(basis, fit, values, scores[cells])
@@ -258,7 +258,7 @@ def _remainder(basis: CurveBasis, fit: CurveFit, values: Floats, scores: Floats)
     priors = np.outer(tuner.candidates, basis.penalties[0, :count])
     squares = tuner.misfits(response) - (priors / (1 + priors)) @ effects**2
     determinants = tuner.log_determinants - np.log1p(1 / priors).sum(axis=1)
-    used = (candidate_dfs(tuner) + curve.lines.columns.shape[1]) / curve.component.nodes.n_rows
+    used = (tuner.dfs + curve.lines.columns.shape[1]) / curve.component.nodes.n_rows
     determinants += defaults.INTERPOLATION_COST * np.maximum(2 * used - 1, 0) ** 2
     return Remainder(np.log(tuner.candidates), np.array([squares, determinants]))
 

@@ -52,11 +52,19 @@ class NodeBasis:
         for stencil in self.stencils:
             loops.spread(*stencil, padded, weights, out)
 
-    def write(self, columns: Matrix | None, scales: Floats, out: Matrix) -> None:
-        """Put the transpose of scales·(B·columns) in the zeroed `out`; `None` is the identity."""
-        columns = np.eye(self.size) if columns is None else columns
-        for values, row in zip(columns.T, out, strict=True):
-            self.spread(values, row, scales)
+    def write(self, columns: Matrix | None, scales: Floats, out: Matrix, first: int = 0) -> None:
+        """Add scales·(B·columns) to `out` from its `first` column on; `None` is the identity."""
+        padded = np.zeros((self.size + 1, self.size if columns is None else columns.shape[1]))
+        padded[:-1] = np.eye(self.size) if columns is None else columns
+        for stencil in self.stencils:
+            loops.spread_columns(*stencil.scaled(scales), padded, first, out)
+
+    def collect_columns(self, rows: Matrix, scales: Floats) -> Matrix:
+        """Bᵀ·(scales·rows)."""
+        sums = np.zeros((self.size + 1, rows.shape[1]))
+        for stencil in self.stencils:
+            loops.collect_columns(*stencil.scaled(scales), rows, sums)
+        return sums[:-1]
 
     def node_weights(self, weights: Floats) -> Floats:
         """The row sums of BᵀWB, for a basis whose rows interpolate and are then scaled."""
@@ -153,8 +161,12 @@ class DenseBasis:
             rows *= weights
         out += rows
 
-    def write(self, columns: Matrix | None, scales: Floats, out: Matrix) -> None:
-        np.multiply(self.columns if columns is None else columns.T @ self.columns, scales, out=out)
+    def write(self, columns: Matrix | None, scales: Floats, out: Matrix, first: int = 0) -> None:
+        rows = self.columns if columns is None else columns.T @ self.columns
+        out[:, first : first + len(rows)] += (rows * scales).T
+
+    def collect_columns(self, rows: Matrix, scales: Floats) -> Matrix:
+        return np.asarray(self.columns * scales @ rows)
 
     def rows(self, rows: slice | Indices) -> DenseBasis:
         return DenseBasis(self.columns[:, rows])
@@ -178,10 +190,12 @@ class CodedBasis:
     def spread(self, values: Floats, out: Floats, weights: Floats = ONES) -> None:
         self.cells.spread(self.coding @ values, out, weights)
 
-    def write(self, columns: Matrix | None, scales: Floats, out: Matrix) -> None:
-        self.cells.write(
-            dense(self.coding if columns is None else self.coding @ columns), scales, out
-        )
+    def write(self, columns: Matrix | None, scales: Floats, out: Matrix, first: int = 0) -> None:
+        coded = self.coding if columns is None else self.coding @ columns
+        self.cells.write(dense(coded), scales, out, first)
+
+    def collect_columns(self, rows: Matrix, scales: Floats) -> Matrix:
+        return np.asarray(self.coding.T @ self.cells.collect_columns(rows, scales))
 
     def rows(self, rows: slice | Indices) -> CodedBasis:
         return CodedBasis(self.cells.rows(rows), self.coding)

@@ -97,6 +97,32 @@ def spread(
 
 
 @compiled
+def spread_columns(
+    index: Codes, fraction: Fractions, scale: Floats, nodes: Matrix, first: int, out: OutMatrix
+) -> None:
+    """As `spread`, for each column of `nodes`, to the columns of `out` from the `first` on."""
+    for row in range(index.size):
+        node, upper = np.uint64(index[row]), scale[row] * fraction[row] if fraction.size else 0.0
+        lower = scale[row] - upper
+        for k in range(nodes.shape[1]):
+            out[row, np.uint64(first + k)] += lower * nodes[node, k] + upper * nodes[node + _ONE, k]
+
+
+@compiled
+def collect_columns(
+    index: Codes, fraction: Fractions, scale: Floats, rows: Matrix, out: OutMatrix
+) -> None:
+    """As `collect`, for each column of `rows`."""
+    for row in range(index.size):
+        node, upper = np.uint64(index[row]), scale[row] * fraction[row] if fraction.size else 0.0
+        lower = scale[row] - upper
+        for k in range(rows.shape[1]):
+            out[node, k] += lower * rows[row, k]
+        for k in range(rows.shape[1] if fraction.size else 0):
+            out[node + _ONE, k] += upper * rows[row, k]
+
+
+@compiled
 def cross_tabulate(
     index: Codes,
     fraction: Fractions,

@@ -117,11 +117,11 @@ def gram(
     def with_narrow(stretch: tuple[Weighted, slice]) -> list[Matrix]:
         (bases, weights), rows = stretch
         root = np.sqrt(weights[rows])
-        columns = np.zeros((len(written), len(root)))
+        columns = np.zeros((len(root), len(written)))
         for k, own in zip(narrow, block_slices(widths[k] for k in narrow), strict=True):
-            bases[k].rows(rows).write(maps[k], root, columns[own])
-        others = (cross_product(DenseBasis(columns), bases[k].rows(rows), root) for k in wide)
-        return [columns @ columns.T, *others]
+            bases[k].rows(rows).write(maps[k], root, columns, own.start)
+        others = (bases[k].rows(rows).collect_columns(columns, root).T for k in wide)
+        return [columns.T @ columns, *others]
 
     def fill_between_wide(pair: tuple[int, int]) -> None:
         left, right = pair

@@ -56,12 +56,12 @@ class Estimates:
     @property
     def params(self) -> pd.Series:
         """The parametric coefficients; NaN for a column that repeats others."""
-        return self._by_column(self._model.predictor.params)
+        return self._by_column(self._params)
 
     @property
     def bse(self) -> pd.Series:
         """Standard errors, which allow for the smooth terms being estimated too."""
-        return self._by_column(np.linalg.norm(self._derived.analysis.posterior.params, axis=1))
+        return self._by_column(self._errors)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -73,8 +73,7 @@ class Estimates:
 
         With clusters it is always t, on one df fewer than there are clusters.
         """
-        values, df = self.tvalues, self._model.df_scale
-        return pd.Series(tables.two_sided(values.to_numpy(), df), values.index)
+        return self._by_column(self._pvalues)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Lower and upper limits for `params`, in columns 0 and 1.
@@ -86,8 +85,7 @@ class Estimates:
         Intercept   -2.50 -1.99
         sex[T.male]  0.32  0.90
         """
-        margin = prediction.critical_value(alpha, self._model.df_scale) * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+        return pd.DataFrame(dict(enumerate(map(self._by_column, self._limits(alpha)))))
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of `params`.
@@ -99,16 +97,38 @@ class Estimates:
         Intercept        0.017       -0.013
         sex[T.male]     -0.013        0.022
         """
-        loadings = self._derived.analysis.posterior.params.copy()
-        loadings[self._model.aliased] = np.nan
-        names = list(self._model.spec.column_names[self._first_shown :])
-        loadings = loadings[self._first_shown :]
-        return pd.DataFrame(loadings @ loadings.T, index=names, columns=names)
+        loadings = self._shown(self._derived.analysis.posterior.params)
+        return pd.DataFrame(loadings @ loadings.T, index=self._names, columns=self._names)
 
-    def _by_column(self, values: Floats) -> pd.Series:
+    # The summary reads these arrays, since pandas would take longer than a small fit's inference.
+
+    @property
+    def _names(self) -> list[str]:
+        return list(self._model.spec.column_names[self._first_shown :])
+
+    @property
+    def _params(self) -> Floats:
+        return self._shown(self._model.predictor.params)
+
+    @property
+    def _errors(self) -> Floats:
+        return self._shown(np.linalg.norm(self._derived.analysis.posterior.params, axis=1))
+
+    @property
+    def _pvalues(self) -> Floats:
+        return tables.wald_pvalues(self._params, self._errors, self._model.df_scale)
+
+    def _limits(self, alpha: float) -> tuple[Floats, Floats]:
+        margin = prediction.critical_value(alpha, self._model.df_scale) * self._errors
+        return self._params - margin, self._params + margin
+
+    def _shown(self, values: Floats) -> Floats:
         values = values.copy()
         values[self._model.aliased] = np.nan
-        return pd.Series(values, index=list(self._model.spec.column_names))[self._first_shown :]
+        return values[self._first_shown :]
+
+    def _by_column(self, values: Floats) -> pd.Series:
+        return pd.Series(values, index=self._names)
 
     # Measures of fit
 

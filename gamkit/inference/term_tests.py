@@ -20,7 +20,7 @@ from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.fitting.curve_fit import CurveFit
 from gamkit.fitting.smoothness import Choice
 from gamkit.grid.matrices import dense, hstack, symmetric_power, whitening
-from gamkit.inference.quadratic_forms import ScoreVariance, combined, score_pvalue
+from gamkit.inference.quadratic_forms import ScoreVariance, combined, score_pvalues
 from gamkit.smoothers.cosines import cosines
 from gamkit.smoothers.trends import TrendFit
 from gamkit.smoothers.tuner import SeveralPenaltiesTuner
@@ -118,7 +118,7 @@ class Alternatives:
         ) -> float:
             own = variance._replace(matrix=matrix)
             return max(
-                combined([own.pvalue(scores, 1.0 * each) for each in sizes], shares)
+                combined(own.pvalues(scores, np.array(sizes, float)), shares)
                 for scores in both[: 1 + (both[0] != both[1]).any()]
             )
 
@@ -213,11 +213,11 @@ def variance_tests(
 ) -> TermTests:
     """The score test of zero variance; see `RandomTerm.alternative`."""
     null_scores = (scores + adjusted @ values) / math.sqrt(scale)
-    variance, sizes = alternative.T @ adjusted @ alternative, np.ones(alternative.shape[1])
-    pvalue = score_pvalue(null_scores @ alternative, variance, sizes, df_scale)
+    variance, sizes = alternative.T @ adjusted @ alternative, np.ones((1, alternative.shape[1]))
+    pvalue = score_pvalues(null_scores @ alternative, variance, sizes, df_scale).item()
     spread = weights @ (values - weights @ values / weights.sum()) ** 2
     shared = float(np.clip(1 - values @ adjusted @ values / spread, 0, 1)) if spread > 0 else 0.0
-    return TermTests(1.0 if pvalue is None else pvalue, math.nan, shared, shared)
+    return TermTests(1.0 if math.isnan(pvalue) else pvalue, math.nan, shared, shared)
 
 
 def large_variance_test(choice: Choice | None, position: int, tested: range) -> TermTests:

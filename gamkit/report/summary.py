@@ -37,12 +37,10 @@ def summarise(
     ratio: str = "",
 ) -> Report:
     """`lines` join the header. If exp(coef) is named as a `ratio`, the limits are its own."""
-    limits = fit.conf_int(alpha)
     tables = [_header(fit, model, lines or {})]
     notes: list[str] = []
-    if len(limits):
-        columns = zip(fit.params, fit.bse, fit.pvalues, limits[0], limits[1], strict=True)
-        by_name = zip(limits.index, columns, strict=True)
+    columns = zip(fit._params, fit._errors, fit._pvalues, *fit._limits(alpha), strict=True)
+    if by_name := list(zip(fit._names, columns, strict=True)):
         tables.append(_parametric_table(model, by_name, alpha, ratio))
     if model.smooths:
         tables.append(_smooth_table(fit, model))
@@ -120,7 +118,7 @@ def _parametric_table(
 
 def _smooth_table(fit: Estimates, model: FittedModel) -> Table:
     rows = [["", "kind", "edf", "smoothness", "p (effect)", "p (curvature)"]]
-    tests = fit.smooth_table().itertuples()
+    tests = fit._derived.analysis.tests
     for term, summary, test in zip(model.spec.smooth_terms, model.smooths, tests, strict=True):
         name = [term.label, _kind(term, summary)]
         if _is_aliased(summary, test.pvalue):
@@ -284,25 +282,25 @@ def _cautions(fit: Estimates, model: FittedModel) -> Iterator[str]:
             f"Not converged after {steps} iteration(s): do not rely on these estimates or their "
             "errors. Look for a level or range with only one outcome, or raise max_iter."
         )
-    labels = (term.label for term in model.spec.smooth_terms)
+    labels = [term.label for term in model.spec.smooth_terms]
     if singular := [t for t, each in zip(labels, model.smooths, strict=True) if each.is_singular]:
         yield (
             f"Singular fit: in {_listed(singular)} a variance is estimated as zero, or a "
             "correlation as 1 or -1. The fit is valid; fewer slopes may do as well."
         )
-    tests = fit.smooth_table()["pvalue"].items()
+    terms = model.spec.smooth_terms
+    tests = dict(zip(labels, fit._derived.analysis.tests, strict=True))
     absent = [
         label
-        for summary, (label, pvalue) in zip(model.smooths, tests, strict=True)
-        if _is_aliased(summary, pvalue)
+        for label, summary in zip(labels, model.smooths, strict=True)
+        if _is_aliased(summary, tests[label].pvalue)
     ]
     if aliased := [model.spec.column_names[column] for column in model.aliased] + absent:
         yield f"Aliased, and left out as the rest of the model holds the same: {_listed(aliased)}."
     # Groups' own lines or curves can always reproduce their common one, and are meant to.
-    terms = model.spec.smooth_terms
     grouped = {each for term in terms if term.is_by_group for each in term.predictors}
     common = [term.label for term in terms if grouped.issuperset(term.predictors)]
-    shares = fit.concurvity()["observed"].drop(absent + common)
+    shares = {label: own.concurvity for label, own in tests.items() if label not in absent + common}
     high = [f"{label} ({share:.2f})" for label, share in shares.items() if share > _HIGH_CONCURVITY]
     if high:
         yield (

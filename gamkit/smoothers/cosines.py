@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 
 import numpy as np
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.smoothers.nodes import Nodes, Period
 
 
@@ -24,15 +24,26 @@ def cosines(
         phase = 2 * np.pi * np.outer(nodes.points / period, frequencies)
         return np.cos(phase - np.arange(count) % 2 * np.pi / 2), 2 * frequencies
     columns = nodes.compressed.points.reshape(len(nodes), -1).T
-    most = math.ceil(1.5 * count ** (1 / len(columns))) + 1
-    orders = np.array(list(itertools.product(range(most), repeat=len(columns))))
-    frequencies = np.linalg.norm(orders, axis=1)
-    slowest = np.argsort(frequencies, kind="stable")[1 : count + 1]
-    basis = np.ones((len(nodes), count))
-    for x, order in zip(columns, orders[slowest].T, strict=True):
+    orders, basis = _slowest_orders(count, len(columns)), np.ones((len(nodes), count))
+    for x, order in zip(columns, orders, strict=True):
         values, position = np.unique(x, return_inverse=True)
         counts = np.bincount(position, nodes.counts)
         rank = (np.cumsum(counts) - counts / 2) / counts.sum()
         unit = rank_share * rank + (1 - rank_share) * (values - values[0]) / np.ptp(values)
-        basis *= np.cos(np.pi * np.outer(unit, order))[position]
-    return basis, frequencies[slowest]
+        basis *= harmonics(np.pi * unit, order.max(initial=0))[position][:, order]
+    return basis, np.sqrt((orders**2).sum(axis=0))
+
+
+def harmonics(angles: Floats, most: int) -> Matrix:
+    """cos(k·angle) for k from 0 to `most`, as powers of exp(i·angle), which is much quicker."""
+    powers = np.ones((most + 1, len(angles)), complex)
+    powers[1:] = np.exp(1j * angles)
+    return np.asarray(powers.cumprod(axis=0).real.T)
+
+
+@functools.lru_cache(256)
+def _slowest_orders(count: int, n_axes: int) -> Indices:
+    """For each of the slowest products of cosines, its half cycles along each axis."""
+    most = math.ceil(1.5 * count ** (1 / n_axes)) + 1
+    orders = np.indices((most,) * n_axes).reshape(n_axes, -1)
+    return orders[:, np.argsort((orders**2).sum(axis=0), kind="stable")[1 : count + 1]]

@@ -16,6 +16,7 @@ from gamkit.smoothers.adaptive import Flexibility, log_flexibility, without_outl
 from gamkit.smoothers.base import PenalisedSmoother
 from gamkit.smoothers.chain import Chain, Smoothed
 from gamkit.smoothers.choice import at_minimum
+from gamkit.smoothers.cosines import harmonics
 from gamkit.smoothers.curves import NodeCurve, Piecewise
 from gamkit.smoothers.nodes import Nodes, Period
 from gamkit.smoothers.operator import Operator
@@ -155,7 +156,7 @@ class _NaturalOperator(Operator):
         # The functions that a spline passes best oscillate evenly in its cumulative leverage.
         shares = self.weights * self.influence
         position = (np.cumsum(shares) - shares / 2) * (np.pi / shares.sum())
-        return np.asarray(np.cos(np.outer(position, np.arange(1, count + 1))))
+        return harmonics(position, count)[:, 1:]
 
     def apply(self, response: Floats) -> Floats:
         return self._solve(response).values

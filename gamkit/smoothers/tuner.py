@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import bisect
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.smoothers.adaptive import Flexibility
@@ -97,6 +100,16 @@ class OnePenaltyTuner(Tuner):
     @abstractmethod
     def log_determinants(self) -> Floats:
         """log|W + λP| − log|λP| at each candidate, up to a constant."""
+
+    @cached_property
+    def dfs(self) -> Floats:
+        """Of the candidates, beyond the trend: minus the slope of the log-determinant in log λ."""
+        rises = np.diff(self.log_determinants) / math.log(self.candidates[0] / self.candidates[1])
+        return np.concatenate([rises[:1], (rises[1:] + rises[:-1]) / 2, rises[-1:]])
+
+    def position_of_df(self, df: float) -> int:
+        """The first candidate with that many, or with half as many as the data allow."""
+        return int((self.dfs >= min(df, self.dfs.max() / 2)).argmax())
 
 
 class SeveralPenaltiesTuner(Tuner):
