@@ -103,7 +103,7 @@ NEGLIGIBLE_SHARE_OF_DF = 0.02
 """On many rows, this share of a curve's df will do. Unrelated predictors overlap by about the
 model's df over the number of rows, and so need hardly any columns."""
 
-WEIGHT_DRIFT, LARGE_WEIGHT_DRIFT = 0.002, 0.05
+WEIGHT_DRIFT, LARGE_WEIGHT_DRIFT = 0.01, 0.05
 """The mean change in the working weights at which the system is tabulated again, on few rows and
 on many. λ is out by about as much, which moves a curve by a fifth of that in standard errors."""
 

@@ -105,15 +105,8 @@ class Penalties:
         problem, (earlier, then) = self.problem, self._tabulated_at
         self._left_to_gain = math.inf
         weights = np.concatenate([np.empty(0), *working.node_weights])
-        drift = (
-            defaults.LARGE_WEIGHT_DRIFT
-            if problem.is_large
-            else min(defaults.WEIGHT_DRIFT, self._tol / 3)
-        )
-        if problem.random_terms and self.known_scale:  # Their variances feed back on the weights.
-            drift /= 30
         if (
-            have_held(weights, earlier, drift)
+            have_held(weights, earlier, self._allowed_drift)
             and problem.parametric_reach(coefficients - then) < 0.2
         ):
             return
@@ -231,6 +224,17 @@ class Penalties:
         """Double the bases, for sweeps that are slow to settle."""
         if self._bases.double():
             self._tabulate()
+
+    @property
+    def _allowed_drift(self) -> float:
+        """In the weights. Only a chosen smoothness hides an error of that size."""
+        problem = self.problem
+        feeds_back = problem.random_terms and self.known_scale  # Variances on the weights.
+        drift = self._tol * (2 if self._has_choice and not problem.random_terms else 1 / 3)
+        drift = (
+            defaults.LARGE_WEIGHT_DRIFT if problem.is_large else min(defaults.WEIGHT_DRIFT, drift)
+        )
+        return drift / 30 if feeds_back else drift
 
     @property
     def _has_choice(self) -> bool:

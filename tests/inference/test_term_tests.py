@@ -30,7 +30,9 @@ def test_the_null_distribution_matches_a_simulated_one():
     statistics = (rng.normal(size=(200_000, 12)) * sizes) ** 2 @ np.ones(12)
     for level in (0.05, 0.01):
         scores = np.sqrt(np.quantile(statistics, 1 - level)) * np.eye(12)[0]
-        assert score_pvalues(scores, np.eye(12), sizes[None], np.inf) == pytest.approx(level, rel=0.1)
+        assert score_pvalues(scores, np.eye(12), sizes[None], np.inf) == pytest.approx(
+            level, rel=0.1
+        )
 
 
 def test_each_level_is_tested_as_if_it_were_fitted_alone():
