@@ -146,11 +146,14 @@ def stages(
     layouts = model.first_layouts(data, specs)
     layouts, pilot = list(map(with_warp, specs, layouts)), None
     if needs_pilot:
-        pilot_layouts = _warped_like(layouts, model.first_layouts(data, stand_ins, layouts))
+        pilot_layouts = list(
+            map(_for_pilot, layouts, model.first_layouts(data, stand_ins, layouts))
+        )
         pilot = yield from model.fit(data, stand_ins, pilot_layouts, None, None)
         if pilot.solution.drift is not None:  # Under separation there is no curve to follow.
             return pilot
-        layouts = _warped_like(_layouts(pilot), layouts)
+        both = zip(layouts, _layouts(pilot), strict=True)
+        layouts = [replace(own, warp=pilots.warp) for own, pilots in both]
     fit = yield from model.fit(data, specs, layouts, pilot.as_start if pilot else None, pilot)
     for _ in range(REWEIGHTINGS if robust else 0):
         assert isinstance(data, InMemory)
@@ -167,8 +170,10 @@ def _layouts(fit: Fit) -> list[Layout]:
     return [term.layout for term in fit.problem.terms]
 
 
-def _warped_like(models: Sequence[Layout], layouts: Sequence[Layout]) -> list[Layout]:
-    return [replace(own, warp=model.warp) for model, own in zip(models, layouts, strict=True)]
+def _for_pilot(final: Layout, own: Layout) -> Layout:
+    """A curve's pilot takes its grid, so that the rows are placed and tabulated only once."""
+    is_shared = len(final.histograms) == 1 and final.resolution.placement == "grid"
+    return replace(own, grid=final.grid if is_shared else own.grid, warp=final.warp)
 
 
 @dataclass(frozen=True)
@@ -216,7 +221,12 @@ class _Model:
     ) -> Stages:
         """Fit, and again for as long as a grid proves too coarse."""
         controls, refinements = self.controls, 0
-        problem = self._problem(data, self.n_rows, specs, layouts)
+        if pilot and all(a.grid is b.grid for a, b in zip(layouts, _layouts(pilot), strict=True)):
+            each = zip(pilot.problem.terms, specs, layouts, strict=True)
+            terms = [replace(term, spec=spec, layout=layout) for term, spec, layout in each]
+            problem = pilot.problem.with_terms(terms)
+        else:
+            problem = self._problem(data, self.n_rows, specs, layouts)
         if start is None and (sample := self._sample(data, specs)):
             problem, start = self._previewed(problem, sample)
         while True:

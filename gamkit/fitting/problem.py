@@ -17,6 +17,7 @@ from gamkit.arrays import Codes, Floats, Indices, Matrix, beside, ones, zeros
 from gamkit.errors import blaming
 from gamkit.families import Likelihood, Observed, Working
 from gamkit.fitting.levels import coefficient_levels, sparse_codings
+from gamkit.fitting.tables import TableCache
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, GroupBasis, NodeBasis, Stencil
 from gamkit.grid.matrices import block_slices
 from gamkit.grid.partitions import Partitions
@@ -109,6 +110,7 @@ class Problem:
         tallies = placed.total(lambda both: both[1]) if specs else []
         self.tables: Tables = {}
         """Those under the prior weights that have been found so far."""
+        self.table_cache = TableCache()
         both = zip(kinds, tallies, strict=True)
         self._arrange(
             [kind(spec, layout, *tally, select, is_guarded) for (kind, spec, layout), tally in both]

@@ -7,8 +7,9 @@ that is a pass over the rows. Where passes are costly, the tables BᵢᵀWBⱼ a
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial, reduce
 from itertools import groupby
 from typing import Any, Protocol, TypeAlias
 
@@ -18,11 +19,11 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.families import Likelihood, Working
 from gamkit.fitting.nuisance import profiled
 from gamkit.fitting.problem import Piece, Problem
+from gamkit.fitting.tables import tabulated
 from gamkit.grid.basis import ONES, Basis, NodeBasis
 from gamkit.grid.matrices import block_slices
-from gamkit.grid.partitions import InMemory, Partitions
-from gamkit.grid.products import Tables, Weighted, gram, mapped, pairs, sandwiched
-from gamkit.grid.threads import in_parallel
+from gamkit.grid.partitions import InMemory, Partitions, add
+from gamkit.grid.products import Tables, Weighted, gram, mapped, pairs, pooled_product, sandwiched
 
 Expanded: TypeAlias = tuple[Sequence[Basis], Working]
 Maps: TypeAlias = Sequence[Matrix | None]
@@ -76,21 +77,31 @@ class RowResiduals:
         return self._weighted.pooled(lambda near: gram(near.pieces, maps, self._tables))
 
     def table(self, left: int, right: int) -> Any:
-        return self._weighted.total(lambda piece: piece.cross_product(left, right))
+        return self._weighted.pooled(lambda near: pooled_product(near.pieces, left, right))
 
     @property
     def _weighted(self) -> Partitions[Weighted]:
-        return self._pieces.map(lambda piece: Weighted(piece[0], piece[1].full_weights))
+        return self._pieces.map(_weighted)
 
 
 class TableResiduals:
     """Holds each block's scores, and the tables that say how they move."""
 
-    def __init__(self, scores: Sequence[Floats], tables: Tables) -> None:
-        self._scores, self._tables = np.concatenate(scores), tables
+    def __init__(self, scores: Sequence[Floats], tables: Tables | Callable[[], Tables]) -> None:
+        """The `tables` may be left to be made on first use."""
+        self._scores, self._source = np.concatenate(scores), tables
         self._slices = block_slices(map(len, scores))
         self.memo: dict[Any, Any] = {}
-        self._stacks = [self._stacked(block) for block in range(len(scores))]
+
+    @property
+    def _tables(self) -> Tables:
+        if not isinstance(self._source, dict):
+            self._source = self._source()
+        return self._source
+
+    @cached_property
+    def _stacks(self) -> list[list[tuple[slice, Any]]]:
+        return [self._stacked(block) for block in range(len(self._slices))]
 
     def table(self, left: int, right: int) -> Any:
         return self._tables[left, right] if left <= right else self._tables[right, left].T
@@ -158,42 +169,51 @@ def linearise(
     def summarise(piece: Expanded) -> tuple[Any, ...]:
         bases, working = piece
         smooths = [] if working.weights is None else [b for b in bases if isinstance(b, NodeBasis)]
-        rows = Weighted(bases, working.full_weights)
-        weights = rows.weights if working.smoother_weights is None else working.smoother_weights
+        weights = working.smoother_weights
         with np.errstate(all="ignore"):
-            tables = in_parallel(lambda pair: rows.cross_product(*pair), needed)
             return (
                 np.array([working.deviance, working.pearson]),
-                [basis.node_weights(weights) for basis in smooths],
+                [
+                    b.node_weights(working.full_weights if weights is None else weights)
+                    for b in smooths
+                ],
                 [basis.collect(working.scores) for basis in bases],
-                dict(zip(needed, tables, strict=True)),
             )
 
-    # With tables, least squares never needs the rows' residuals again, so they are not kept.
-    keeps_rows = not (wanted and family.is_linear)
-    pieces = problem.pieces.map(expand) if keeps_rows else InMemory[Expanded]([])
-    (deviance, pearson), node_weights, scores, tables = (
-        pieces.total(summarise)
-        if keeps_rows
-        else problem.pieces.total(lambda piece: summarise(expand(piece)))
-    )
-    known |= tables
-    residuals: Residuals = TableResiduals(scores, known) if wanted else RowResiduals(pieces, known)
-    return Linearisation(
-        float(deviance),
-        float(pearson),
-        node_weights or [term.prior for term in problem.terms],
-        np.concatenate(scores),
-        profiled(residuals, problem, pieces)
-        if keeps_rows and math.isfinite(deviance)
-        else residuals,
-    )
+    def with_weights(piece: Piece) -> tuple[tuple[Any, ...], Weighted]:
+        expanded = expand(piece)
+        return summarise(expanded), _weighted(expanded)
+
+    residuals: Residuals
+    if not wanted:
+        pieces = problem.pieces.map(expand)
+        totals, node_weights, scores = pieces.total(summarise)
+        residuals = RowResiduals(pieces, known)
+        residuals = profiled(residuals, problem, pieces) if math.isfinite(totals[0]) else residuals
+    elif isinstance(problem.pieces, InMemory):  # A step that is only tried needs no tables.
+        sums, rows = zip(*problem.pieces.map(with_weights).pieces, strict=True)
+        totals, node_weights, scores = reduce(add, sums)
+        residuals = TableResiduals(scores, partial(problem.table_cache.at, rows, wanted))
+    else:
+        (totals, node_weights, scores), tables = problem.pieces.map(with_weights).total(
+            lambda each: (each[0], tabulated([each[1]], needed))
+        )
+        known |= tables
+        residuals = TableResiduals(scores, known)
+    deviance, pearson = totals.tolist()
+    node_weights = node_weights or [term.prior for term in problem.terms]
+    return Linearisation(deviance, pearson, node_weights, np.concatenate(scores), residuals)
+
+
+def _weighted(piece: Expanded) -> Weighted:
+    return Weighted(piece[0], piece[1].full_weights)
 
 
 def _prefers_tables(problem: Problem, family: Likelihood) -> bool:
-    """In memory they pay if there are few, they are small, and one set serves the whole fit."""
+    """In memory they pay if there are few, they are small, and they last from step to step."""
     if not isinstance(problem.pieces, InMemory):
         return True
     n_blocks = len(problem.slices)
     few = 0 < len(problem.terms) < n_blocks <= _MOST_BLOCKS_TO_TABULATE
-    return family.is_linear and few and problem.size**2 < 3 * problem.n_rows * n_blocks
+    lasts = problem.is_large and family.is_sum_over_rows and not problem.random_terms
+    return (family.is_linear or lasts) and few and problem.size**2 < 3 * problem.n_rows * n_blocks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,7 +54,17 @@ def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
         return _with_itself(left, weights)
     if left.size * right.size > _largest_table(len(weights)):
         return (left.scaled(weights).sparse().T @ right.sparse()).tocsr()
-    return _table(left, right, weights)
+    return _table([(left, right, weights)])
+
+
+def pooled_product(pieces: Sequence[Weighted], left: int, right: int) -> Any:
+    """The sum of the pieces' products. Two grids share one table, which stays in the cache."""
+    parts: list[Any] = [(piece.bases[left], piece.bases[right], piece.weights) for piece in pieces]
+    first, second, weights = parts[0]
+    are_grids = left != right and isinstance(first, NodeBasis) and isinstance(second, NodeBasis)
+    if are_grids and first.size * second.size <= _largest_table(len(weights)):
+        return _table(parts)
+    return functools.reduce(add, starmap(cross_product, parts))
 
 
 def _largest_table(n_rows: int) -> int:
@@ -80,13 +91,14 @@ def _with_itself(basis: NodeBasis, weights: Floats) -> Any:
     return functools.reduce(add, map(of_pair, pairs(len(basis.stencils))))
 
 
-def _table(left: NodeBasis, right: NodeBasis, weights: Floats) -> Matrix:
-    table = np.zeros((left.size + 1, right.size + 1))
-    for node, fraction, scale in left.stencils:
-        scaled = weights * scale if scale.size else weights
-        for other_node, other_fraction, other_scale in right.stencils:
-            both = scaled * other_scale if other_scale.size else scaled
-            loops.cross_tabulate(node, fraction, other_node, other_fraction, both, table)
+def _table(parts: Sequence[tuple[NodeBasis, NodeBasis, Floats]]) -> Matrix:
+    table = np.zeros((parts[0][0].size + 1, parts[0][1].size + 1))
+    for left, right, weights in parts:
+        for node, fraction, scale in left.stencils:
+            scaled = weights * scale if scale.size else weights
+            for other_node, other_fraction, other_scale in right.stencils:
+                both = scaled * other_scale if other_scale.size else scaled
+                loops.cross_tabulate(node, fraction, other_node, other_fraction, both, table)
     return table[:-1, :-1]
 
 
@@ -126,7 +138,7 @@ def gram(
     def fill_between_wide(pair: tuple[int, int]) -> None:
         left, right = pair
         if (table := kept.get(pair) if kept else None) is None:
-            table = functools.reduce(add, (piece.cross_product(left, right) for piece in pieces))
+            table = pooled_product(pieces, left, right)
         if kept is not None:
             kept[pair] = table
         result[spans[left], spans[right]] = block = sandwiched(maps[left], table, maps[right])
