@@ -177,3 +177,11 @@ def test_robust_loess_crosses_a_stretch_of_outliers_without_a_jump(span):
     values = smooth(x, y, "loess", span=span, robust=True)(grid)
     assert np.abs(np.diff(values)).max() < 0.05
     assert np.abs(values - grid).max() < 0.5
+
+
+def test_a_line_beside_its_own_long_tailed_curve_stays_in_the_fit():
+    rng = np.random.default_rng(3)
+    x = rng.lognormal(size=2000)
+    truth = 0.8 * x + np.sin(x)
+    fit = gam("y ~ x + s(x)", {"x": x, "y": rng.normal(truth, 0.2)})
+    assert np.sqrt(np.mean((fit.predict() - truth) ** 2)) < 0.05

@@ -169,7 +169,10 @@ class DenseBasis:
         return np.asarray(self.columns * scales @ rows)
 
     def rows(self, rows: slice | Indices) -> DenseBasis:
-        return DenseBasis(self.columns[:, rows])
+        # Indexing by an array would leave each column strided, which the loops cannot take.
+        return DenseBasis(
+            self.columns[:, rows] if isinstance(rows, slice) else self.columns.take(rows, axis=1)
+        )
 
 
 @dataclass(frozen=True)

@@ -118,3 +118,16 @@ def test_a_start_from_a_sample_leads_to_the_same_fit(monkeypatch):
     plain = gam(formula, data, "binomial")
     assert previewed.fit_history["deviance"][0] < 0.95 * plain.fit_history["deviance"][0]
     assert distance_in_errors(previewed, plain) < 0.1
+
+
+def test_tables_that_are_kept_between_steps_give_the_errors_of_fresh_ones(monkeypatch):
+    rng = np.random.default_rng(5)
+    data = pd.DataFrame({"x": rng.integers(60, size=110_000) / 60, "g": rng.choice(3, 110_000)})
+    data["z"] = np.round(data["x"] + rng.normal(size=len(data)), 1)
+    data["y"] = rng.poisson(np.exp(np.sin(6 * data["x"]) + data["z"] / 2 + data["g"] / 3))
+    fit = gam("y ~ C(g) + s(x) + s(z)", data, "poisson")
+    errors = fit.bse
+    monkeypatch.setattr("gamkit.fitting.residuals._MOST_BLOCKS_TO_TABULATE", 0)
+    fresh = gam("y ~ C(g) + s(x) + s(z)", data, "poisson")
+    np.testing.assert_allclose(errors, fresh.bse, rtol=0.005)
+    assert (abs(fit.params - fresh.params) < 0.01 * errors).all()
