@@ -27,8 +27,8 @@ from gamkit.noise.search import Candidate, search, with_noise
 from gamkit.noise.shared import SharedNoise
 from gamkit.partitioned import PartitionedResults, Source
 from gamkit.results import GAMResults
-from gamkit.smoothers.registry import make_smoother
 from gamkit.terms.base import TermSpec
+from gamkit.terms.registry import make_options
 from gamkit.terms.rows import Rows
 
 
@@ -154,7 +154,7 @@ class Fitter:
 
 def term_spec(term: SmoothTerm) -> TermSpec:
     with blaming(term.label):
-        smoother = make_smoother(term.kind, term.options, len(term.predictors))
+        smoother = make_options(term.kind, term.options, len(term.predictors))
     levels = None if term.by is None else term.by.levels
     has_multiplier = term.by is not None and levels is None
     names = tuple(each.name for each in term.predictors)

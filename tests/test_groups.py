@@ -149,7 +149,7 @@ def test_the_plot_draws_each_group_around_the_common_curve(term):
     [
         ("re(g, slope=C(w))", "a slope needs numbers"),
         ("re(g, slope=[x, x])", "each of them once"),
-        ("re(g, slope=x, df=3)", "take no df"),
+        ("re(g, slope=x, df=3)", "takes no df"),
         ("re(g, slope=x, correlated=2)", "correlated"),
         ("re(g, slope=x, by=w)", r"write re\(g, slope=x\)"),
         ("s(x, random=True)", r"s\(x, by=g, random=True\)"),

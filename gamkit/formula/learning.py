@@ -35,8 +35,11 @@ from gamkit.formula.response import (
 )
 from gamkit.formula.rewriting import Environment
 from gamkit.formula.tables import Table
-from gamkit.formula.terms import GROUP_KINDS, SmoothTerm, Variable, joint_column
-from gamkit.smoothers.noise import NOISE_KINDS
+from gamkit.formula.terms import SmoothTerm, Variable, joint_column
+from gamkit.terms.groups import GroupTerm
+from gamkit.terms.noise import NoiseTerm
+from gamkit.terms.random import LevelTerm
+from gamkit.terms.registry import is_kind
 
 _IDENTIFIER_ROWS = 20
 """From this many rows on, a factor with a level for every row is taken for an identifier."""
@@ -158,23 +161,23 @@ class _TermBuilder:
     def smooth(self, term: SmoothSyntax) -> SmoothTerm:
         with blaming(term.label):
             options = {name: self.plan.setting(text, self.rows) for name, text in term.options}
-            kind = options.pop("kind", SMOOTH_KINDS[term.function])
+            kind = options.pop("kind", SMOOTH_KINDS.get(term.function, term.function))
             check_not_mgcv(term, kind, options)
             if any(each and each.contrast for each in (*term.arguments, term.by)):
                 raise FormulaError("contrasts do not apply inside a smooth term.")
             require_flag("random", is_random := options.pop("random", False))
-            if term.slopes or is_random or (isinstance(kind, str) and kind in GROUP_KINDS):
+            if term.slopes or is_random or is_kind(kind, GroupTerm):
                 return self._by_group(term, kind, options)
             if term.function == "ti" and "shrink" in options:
                 return self._shrunken(term, options)
-            if isinstance(kind, str) and kind == "re":
+            if is_kind(kind, LevelTerm):
                 arguments: tuple[Variable, ...] = (self._groups(term.arguments),)
             else:
                 self._check_not_by(term)
                 arguments = tuple(map(self._smoothed, term.arguments))
                 kinds = [self.values[source.text].as_quantity().kind for source in term.arguments]
                 options = in_days(options, kinds)
-            if term.function in NOISE_KINDS:
+            if is_kind(term.function, NoiseTerm):
                 return SmoothTerm(term.label, kind, options, (*self._series(term), *arguments))
             by = None if term.by is None else self._by(term.by)
         return SmoothTerm(term.label, kind, options, arguments, by)
@@ -186,6 +189,10 @@ class _TermBuilder:
             _check_slopes(sources, [each.text for each in sources if self._is_labels(each)])
         elif kind == "spline" and term.by and len(term.arguments) == 1:
             kind, sources, groups = "random_curves", term.arguments, (term.by,)
+        elif is_kind(term.function, GroupTerm):
+            if term.by is None:
+                raise FormulaError(f"name the groups, as in {term.function}(x, by=g).")
+            sources, groups = term.arguments, (term.by,)
         else:
             raise FormulaError(
                 "write re(g, slope=x) for random slopes, or s(x, by=g, random=True) for random "

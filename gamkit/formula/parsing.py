@@ -16,10 +16,10 @@ from patsy.parse_formula import parse_formula
 from gamkit.errors import FormulaError, LimitError, unknown
 from gamkit.formula.limits import MAX_FORMULA_LENGTH, MAX_INTERACTION_ORDER, MAX_TERMS
 from gamkit.formula.transforms import TRANSFORMS
+from gamkit.terms.registry import formula_functions
 
-SMOOTH_KINDS = {"s": "spline", "te": "spline", "ti": "interaction", "lo": "loess", "re": "re"}
-SMOOTH_KINDS |= {"ar1": "ar1", "tied": "tied"}
-WHOLE_TERM_FUNCTIONS = (*SMOOTH_KINDS, "offset", "strata", "Surv")
+SMOOTH_KINDS = {"s": "spline", "te": "spline", "ti": "interaction", "lo": "loess"}
+"""The kind that each function makes. That of a random term is its own name."""
 
 _QUOTING = 'Write a column whose name is not a Python identifier as Q("its name").'
 _CARET = "^ is not a power in Python. Write I(x**2) for a square, (a + b)**2 for interactions."
@@ -66,6 +66,14 @@ class Syntax:
     strata: tuple[Source, ...] = ()
 
 
+def term_functions() -> list[str]:
+    return [*SMOOTH_KINDS, *formula_functions()]
+
+
+def whole_term_functions() -> list[str]:
+    return [*term_functions(), "offset", "strata", "Surv"]
+
+
 def parse(formula: str) -> Syntax:
     if not isinstance(formula, str):
         raise FormulaError(f"The formula must be text such as 'y ~ s(x)', not {type(formula)}.")
@@ -110,7 +118,7 @@ def _parse(formula: str) -> Syntax:
             offsets.append(_offset(typed[0]))
         elif functions == ["strata"]:
             strata += _strata(typed[0])
-        elif functions and functions[0] in SMOOTH_KINDS:
+        elif functions and functions[0] in term_functions():
             terms.append(_smooth(typed[0], functions[0]))
         elif functions:
             labels = (factor.name() for factor in term.factors)
@@ -276,7 +284,7 @@ def _smooth(label: str, function: str) -> SmoothSyntax:
     positional, options = _arguments(label)
     if not positional:
         raise FormulaError(f"{label} needs a column, as in {function}(x).")
-    if SMOOTH_KINDS[function] != "spline" and "kind" in options:
+    if SMOOTH_KINDS.get(function) != "spline" and "kind" in options:
         raise FormulaError(f"{label}: only s() takes kind=.")
     by = options.pop("by", "None")
     arguments = tuple(_source(text, text) for text in positional)
@@ -302,8 +310,8 @@ def _check_interaction(typed: list[str], functions: list[str]) -> None:
             raise FormulaError(f"{label}: an offset cannot be part of an interaction.")
         if function == "strata":
             raise FormulaError(f"{label}: for an effect in each stratum of g, write x:C(g).")
-        if function in SMOOTH_KINDS:
-            plain = (t for t, f in zip(typed, functions, strict=True) if f not in SMOOTH_KINDS)
+        if function in (smooths := term_functions()):
+            plain = (t for t, f in zip(typed, functions, strict=True) if f not in smooths)
             other = next(plain, None)
             advice = f"{text[:-1]}, by={other})" if other else "s(x, z) for a surface"
             if other and "by=" in text.replace(" ", ""):

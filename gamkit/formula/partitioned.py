@@ -32,6 +32,8 @@ from gamkit.formula.rewriting import Environment, Training
 from gamkit.formula.tables import Subset, Table
 from gamkit.formula.terms import joint_column
 from gamkit.formula.transforms import Summary
+from gamkit.terms.random import LevelTerm
+from gamkit.terms.registry import is_kind, random_kind
 
 T = TypeVar("T")
 
@@ -221,10 +223,10 @@ def _level_groups(plan: Plan, rows: Subset) -> dict[tuple[str, ...], int]:
     for term in plan.syntax.terms:
         if isinstance(term, SmoothSyntax):
             kind = plan.setting(dict(term.options).get("kind"), rows)
-            if term.function == "re" or (isinstance(kind, str) and kind == "re"):
+            if is_kind(kind or term.function, LevelTerm):
                 groups[tuple(source.text for source in term.arguments)] = MAX_PARTITIONED_LEVELS
             is_random = plan.setting(dict(term.options).get("random"), rows)
-            if term.by and (is_random or term.function == "ar1"):
+            if term.by and (is_random or random_kind(term.function)):
                 groups[term.by.text,] = MAX_PARTITIONED_LEVELS
     return groups
 

@@ -19,6 +19,9 @@ from gamkit.formula.limits import MAX_SMOOTH_PREDICTORS
 from gamkit.formula.parsing import ProductSyntax, SmoothSyntax, Source, Syntax, parse
 from gamkit.formula.rewriting import Environment, Training, bind, freeze
 from gamkit.formula.tables import Subset, Table
+from gamkit.terms.groups import GroupTerm
+from gamkit.terms.random import LevelTerm
+from gamkit.terms.registry import is_kind
 
 
 @dataclass(frozen=True)
@@ -239,10 +242,11 @@ def _never_imputed(syntax: Syntax) -> Iterator[Source]:
 def _groups(syntax: Syntax) -> Iterator[Source]:
     """The factors whose levels are random."""
     for term in syntax.terms:
-        if isinstance(term, SmoothSyntax) and term.function == "re":
+        if isinstance(term, SmoothSyntax) and is_kind(term.function, LevelTerm):
             yield from term.arguments
-        elif isinstance(term, SmoothSyntax) and term.by and ("random", "True") in term.options:
-            yield term.by
+        elif isinstance(term, SmoothSyntax) and term.by:
+            is_random = ("random", "True") in term.options or is_kind(term.function, GroupTerm)
+            yield from [term.by] * is_random
 
 
 def _interacting(syntax: Syntax) -> Iterator[str]:

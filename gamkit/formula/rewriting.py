@@ -26,7 +26,7 @@ from gamkit.formula.columns import Column, listing
 from gamkit.formula.expressions import ELEMENTWISE, Expression, Input, explaining
 from gamkit.formula.from_r import R_NAMES
 from gamkit.formula.levels import check_not_numbers
-from gamkit.formula.parsing import WHOLE_TERM_FUNCTIONS
+from gamkit.formula.parsing import whole_term_functions
 from gamkit.formula.tables import Subset, Table
 from gamkit.formula.transforms import TRANSFORMS, Summary, Transform
 
@@ -142,13 +142,13 @@ class _Binder(ast.NodeTransformer):
             library = getattr(own, "__module__", None) or ""
             replaces = inspect.isfunction(own) and not library.startswith(("patsy", "numpy"))
             return own if replaces else _PROVIDED[name]
-        if name in (*WHOLE_TERM_FUNCTIONS, "C"):
+        if name in (*whole_term_functions(), "C"):
             raise FormulaError(f"{name}() cannot be used inside another expression.")
         function = own if callable(own) else getattr(builtins, name, None)
         if not callable(function):
             if hasattr(np, name) and name not in R_NAMES:
                 raise FormulaError(f"Unknown function {name!r}. Did you mean np.{name}?")
-            raise self._unknown("function", name, (*WHOLE_TERM_FUNCTIONS, *"CIQ", *_PROVIDED))
+            raise self._unknown("function", name, (*whole_term_functions(), *"CIQ", *_PROVIDED))
         return function
 
     def _unknown(self, what: str, name: str, choices: tuple[str, ...]) -> FormulaError:

@@ -18,10 +18,10 @@ from gamkit.formula.columns import Column, RowLabels, dates_from_days, object_ar
 from gamkit.formula.expressions import Expression
 from gamkit.formula.levels import cells, number_levels
 from gamkit.formula.tables import read_column
-from gamkit.smoothers.noise import NOISE_KINDS
+from gamkit.terms.groups import GroupTerm
+from gamkit.terms.noise import NoiseTerm
+from gamkit.terms.registry import is_kind, random_kind
 from gamkit.terms.rows import SmoothColumns
-
-GROUP_KINDS = ("slopes", "random_curves")
 
 Block = tuple[tuple[int, Matrix | None], ...]
 """Some adjacent columns of a term: a product of variables, each given by its position in the term
@@ -147,7 +147,7 @@ class SmoothTerm:
 
     @property
     def is_noise(self) -> bool:
-        return isinstance(self.kind, str) and self.kind in NOISE_KINDS
+        return is_kind(self.kind, NoiseTerm)
 
     @property
     def by(self) -> Predictor | None:
@@ -160,7 +160,12 @@ class SmoothTerm:
     @property
     def is_by_group(self) -> bool:
         """Whether these are random slopes or curves, whose last predictor is the groups."""
-        return isinstance(self.kind, str) and self.kind in GROUP_KINDS
+        return is_kind(self.kind, GroupTerm)
+
+    @property
+    def has_lines_by_group(self) -> bool:
+        kind = random_kind(self.kind)
+        return kind is not None and issubclass(kind, GroupTerm) and kind.is_linear
 
     @property
     def is_missingness(self) -> bool:

@@ -326,7 +326,7 @@ class GroupEffect(RandomEffect):
 
     def grid(self) -> list[Floats]:
         *ends, _ = zip(*(each[0] for each in self._box()), strict=True)
-        size = _GROUP_GRID_POINTS if self.term.kind == "random_curves" else 2
+        size = 2 if self.term.has_lines_by_group else _GROUP_GRID_POINTS
         axes = self.in_own_units([np.linspace(low, high, size) for low, high in ends])
         return crossed([*axes, np.arange(float(len(self.predictors[-1].levels or ())))])
 

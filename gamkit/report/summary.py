@@ -12,6 +12,7 @@ from gamkit.inference.fitted import FittedModel, TermSummary
 from gamkit.report.markup import Report, Table, printable
 from gamkit.report.noise import noise_notes
 from gamkit.smoothers.warped import Warped
+from gamkit.terms.registry import random_kind
 
 _HIGH_CONCURVITY = 0.8
 _MOST_LEVELS_SHOWN = 12
@@ -19,14 +20,6 @@ _FEW_CLUSTERS = 30
 _UNDEFINED = "-"
 _ALIASED = "aliased"
 _CURVE_NULLS = "the curve is constant", "the curve is a straight line"
-_RANDOM_KINDS = {
-    "re": ("random", "the variance of the intercepts is zero"),
-    "slopes": ("random slopes", "all the term's variances are zero"),
-    "random_curves": ("random curves", "every group's curve is zero"),
-    "ar1": ("serial noise", "there is no serial noise"),
-    "tied": ("tied noise", "rows with the same value share no error"),
-}
-"""For each kind of random term, its name and the null hypothesis of its test."""
 
 
 def summarise(
@@ -153,8 +146,8 @@ def _kind(term: SmoothTerm, summary: TermSummary) -> str:
         return "interaction"
     if term.is_missingness:
         return "missingness"
-    if summary.kind in _RANDOM_KINDS:
-        return _RANDOM_KINDS[summary.kind][0]
+    if kind := random_kind(summary.kind):
+        return kind.title
     if term.options.get("isotropic"):
         return "thin plate spline"
     if term.options.get("period") is not None:
@@ -203,8 +196,8 @@ def _hypotheses(model: FittedModel) -> Iterator[str]:
 
 def _nulls(term: SmoothTerm) -> tuple[str, str]:
     """The null hypotheses of no effect and of no more than a line."""
-    if isinstance(term.kind, str) and term.kind in _RANDOM_KINDS:
-        return _RANDOM_KINDS[term.kind][1], "there is no such test"
+    if kind := random_kind(term.kind):
+        return kind.null_hypothesis, "there is no such test"
     if term.kind == "shrunken":
         return "there is no interaction", "the interaction is a product of two trends"
     if term.kind == "interaction":

@@ -36,8 +36,6 @@ class NodeSmoother(ABC):
 
     parameter: ClassVar[str]
     """The name of the option that sets the smoothness."""
-    term: ClassVar[str] = "curve"
-    """The kind of term that it makes in a model; see `gamkit.terms.registry`."""
     most_predictors: ClassVar[int] = 1
     is_penalised: ClassVar[bool] = False
     """Whether it is linear and minimises a penalised sum of squares, so that REML can choose."""
@@ -124,3 +122,29 @@ class PenalisedSmoother(NodeSmoother):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_number("lam", self.lam, at_least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomOptions(NodeSmoother):
+    """The options of a random term whose variances are always estimated, with the whole model."""
+
+    parameter: ClassVar[str] = "lam"
+    is_penalised: ClassVar[bool] = True
+    is_random: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.df is not None:
+            raise GamError("This term takes no df: its variances are estimated.")
+
+    @property
+    def smoothness(self) -> Any:
+        return None
+
+    def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
+        raise GamError(f"{type(self).__name__} is a term of a model, not a smoother. Use gam().")
+
+    def reproduces(self, nodes: Nodes) -> int:
+        return 0
+
+    def resolution(self, n_predictors: int) -> Resolution:
+        return Resolution("distinct")

@@ -6,25 +6,25 @@ The predictors are the numeric ones, and last the group's number, which is −1 
 from __future__ import annotations
 
 import sys
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Matrix
-from gamkit.errors import GamError, require_flag, require_number
+from gamkit.errors import require_flag, require_number
 from gamkit.grid.histogram import Histogram
 from gamkit.grid.matrices import whitening
 from gamkit.grid.threads import chunks
-from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.base import RandomOptions
 from gamkit.smoothers.basis.knots import resolving_breaks
 from gamkit.smoothers.basis.surface import Margin
 from gamkit.smoothers.curves import NodeCurve, Piecewise
 from gamkit.smoothers.layout import wrapped
-from gamkit.smoothers.nodes import Nodes, Period, Resolution
-from gamkit.smoothers.tuner import Tuner
+from gamkit.smoothers.nodes import Period, Resolution
 
 _MOST_KNOTS = 100
 
@@ -64,33 +64,19 @@ class GroupCurves(NodeCurve):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupSmoother(NodeSmoother):
-    """Its variances are always estimated, with the whole model."""
-
-    parameter: ClassVar[str] = "lam"
-    is_penalised: ClassVar[bool] = True
-    is_random: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        if self.df is not None:
-            raise GamError("Random slopes and curves take no df: their variances are estimated.")
-
-    @property
-    def smoothness(self) -> Any:
-        return None
-
-    def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
-        raise GamError("Random slopes and curves are terms of a model. Use gam().")
-
-    def reproduces(self, nodes: Nodes) -> int:
-        return 0
+class GroupOptions(RandomOptions):
+    most_predictors: ClassVar[int] = 2
 
     def resolution(self, n_predictors: int) -> Resolution:
         return Resolution("groups")
 
+    @abstractmethod
+    def functions(self, histograms: Sequence[Histogram]) -> GroupFunctions:
+        """Those that the groups share, given the training values of each predictor."""
+
 
 @dataclass(frozen=True, kw_only=True)
-class RandomSlopes(GroupSmoother):
+class RandomSlopes(GroupOptions):
     """b₀ + b₁x + b₂z + ..., where each group's b is normal with mean zero: `re(g, slope=x)`.
 
     Parameters
@@ -123,7 +109,6 @@ class RandomSlopes(GroupSmoother):
     correlated: bool = True
     intercept: bool = True
 
-    term: ClassVar[str] = "slopes"
     most_predictors: ClassVar[int] = sys.maxsize
 
     def __post_init__(self) -> None:
@@ -145,7 +130,7 @@ class RandomSlopes(GroupSmoother):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RandomCurves(GroupSmoother):
+class RandomCurves(GroupOptions):
     """A cubic spline for each group, shrunk wholly towards zero: `s(x, by=g, random=True)`.
 
     A group's penalty is λ₀·mean² + λ₁·slope² + λ₂·∫f″², where the mean and the slope are those of
@@ -177,9 +162,6 @@ class RandomCurves(GroupSmoother):
     period: float | None = None
     n_knots: int | None = None
 
-    term: ClassVar[str] = "random_curves"
-    most_predictors: ClassVar[int] = 2
-
     def __post_init__(self) -> None:
         super().__post_init__()
         require_number("period", self.period, above=0)
@@ -189,7 +171,10 @@ class RandomCurves(GroupSmoother):
     def cycle(self) -> Period:
         return None if self.period is None else (self.period, None)
 
-    def functions(self, histograms: Sequence[Histogram]) -> tuple[GroupFunctions, Floats]:
+    def functions(self, histograms: Sequence[Histogram]) -> GroupFunctions:
+        return self.basis(histograms)[0]
+
+    def basis(self, histograms: Sequence[Histogram]) -> tuple[GroupFunctions, Floats]:
         """A constant, a line, and ever rougher bends, orthonormal over the rows.
 
         Also each bend's share of the variance, if the prior precision is ∫f″².

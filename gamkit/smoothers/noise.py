@@ -15,39 +15,15 @@ import pandas as pd
 
 from gamkit.arrays import Floats, Indices, Mask, Matrix
 from gamkit.errors import GamError
-from gamkit.smoothers.base import NodeSmoother
+from gamkit.smoothers.base import RandomOptions
 from gamkit.smoothers.curves import NodeCurve
-from gamkit.smoothers.nodes import Nodes, Resolution
-from gamkit.smoothers.tuner import Tuner
-
-NOISE_KINDS = ("ar1", "tied")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Noise(NodeSmoother):
-    """A value at each distinct point, whose variance is always estimated with the whole model."""
+class Noise(RandomOptions):
+    """A value at each distinct point."""
 
-    parameter: ClassVar[str] = "lam"
     most_predictors: ClassVar[int] = 2
-    is_penalised: ClassVar[bool] = True
-    is_random: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        if self.df is not None:
-            raise GamError("A noise term takes no df: its variance is estimated.")
-
-    @property
-    def smoothness(self) -> None:
-        return None
-
-    def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:
-        raise GamError("Noise is a term of a model, and not a smoother. Use gam().")
-
-    def reproduces(self, nodes: Nodes) -> int:
-        return 0
-
-    def resolution(self, n_predictors: int) -> Resolution:
-        return Resolution("distinct")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +44,6 @@ class SerialNoise(Noise):
     1  ar1(t)  rho       0.7
     """
 
-    term: ClassVar[str] = "serial"
-
 
 @dataclass(frozen=True, kw_only=True)
 class TiedNoise(Noise):
@@ -87,8 +61,6 @@ class TiedNoise(Noise):
     0  tied(dose)            sd       1.1
     1    Residual  sd(Residual)       0.5
     """
-
-    term: ClassVar[str] = "tied"
 
 
 def sort_keys(points: Floats) -> Any:

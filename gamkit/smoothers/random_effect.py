@@ -48,7 +48,6 @@ class RandomIntercepts(PenalisedSmoother):
     1  Residual   sd(Residual)       1.0
     """
 
-    term: ClassVar[str] = "intercepts"
     is_random: ClassVar[bool] = True
 
     def tuner(self, nodes: Nodes, weights: Floats) -> Tuner:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import importlib
 import inspect
 from collections.abc import Callable, Mapping
@@ -13,36 +14,36 @@ from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.plugin import Plugin
 from gamkit.smoothers.protocol import Smoother
 
-# Each is imported when first asked for, as "module.Class" within this package.
+# Each is imported when first asked for, from ".module.Class".
 BUILT_IN = {
-    "spline": "spline.SmoothingSpline",
-    "loess": "local.loess.Loess",
-    "kernel": "local.kernel.KernelRegression",
-    "nadaraya_watson": "classical.estimators.NadarayaWatson",
-    "gasser_muller": "classical.estimators.GasserMuller",
-    "priestley_chao": "classical.estimators.PriestleyChao",
-    "bin": "classical.bins.BinSmoother",
-    "running_mean": "classical.running.RunningMean",
-    "running_line": "classical.running.RunningLine",
-    "bspline": "basis.regression.BSpline",
-    "natural": "basis.regression.NaturalSpline",
-    "truncated_power": "basis.regression.TruncatedPower",
-    "pspline": "basis.pspline.PSpline",
+    "spline": ".spline.SmoothingSpline",
+    "loess": ".local.loess.Loess",
+    "kernel": ".local.kernel.KernelRegression",
+    "nadaraya_watson": ".classical.estimators.NadarayaWatson",
+    "gasser_muller": ".classical.estimators.GasserMuller",
+    "priestley_chao": ".classical.estimators.PriestleyChao",
+    "bin": ".classical.bins.BinSmoother",
+    "running_mean": ".classical.running.RunningMean",
+    "running_line": ".classical.running.RunningLine",
+    "bspline": ".basis.regression.BSpline",
+    "natural": ".basis.regression.NaturalSpline",
+    "truncated_power": ".basis.regression.TruncatedPower",
+    "pspline": ".basis.pspline.PSpline",
 }
 
 # What `s()` becomes with two predictors, a period or a shape, and what `ti()` and `re()` are.
 VARIANTS = {
-    "tensor": "basis.tensor.TensorSpline",
-    "thin_plate": "basis.thin_plate.ThinPlateSpline",
-    "interaction": "basis.interaction.PureInteraction",
-    "shrunken": "basis.shrunken.ShrunkenInteraction",
-    "cyclic": "cyclic.CyclicSpline",
-    "shaped": "basis.shaped.ShapedSpline",
-    "re": "random_effect.RandomIntercepts",
-    "slopes": "groups.RandomSlopes",
-    "random_curves": "groups.RandomCurves",
-    "ar1": "noise.SerialNoise",
-    "tied": "noise.TiedNoise",
+    "tensor": ".basis.tensor.TensorSpline",
+    "thin_plate": ".basis.thin_plate.ThinPlateSpline",
+    "interaction": ".basis.interaction.PureInteraction",
+    "shrunken": ".basis.shrunken.ShrunkenInteraction",
+    "cyclic": ".cyclic.CyclicSpline",
+    "shaped": ".basis.shaped.ShapedSpline",
+    "re": ".random_effect.RandomIntercepts",
+    "slopes": ".groups.RandomSlopes",
+    "random_curves": ".groups.RandomCurves",
+    "ar1": ".noise.SerialNoise",
+    "tied": ".noise.TiedNoise",
 }
 
 _registered: dict[str, Callable[..., Smoother]] = {}
@@ -85,9 +86,10 @@ def registered_smoothers() -> tuple[str, ...]:
     return (*BUILT_IN, *_registered)
 
 
-def load(path: str) -> Any:
+@functools.cache
+def load(path: str, package: str | None = __package__) -> Any:
     module, _, name = path.rpartition(".")
-    return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    return getattr(importlib.import_module(module, package), name)
 
 
 def make_smoother(kind: Any, options: Mapping[str, Any], n_predictors: int = 1) -> NodeSmoother:
@@ -95,9 +97,9 @@ def make_smoother(kind: Any, options: Mapping[str, Any], n_predictors: int = 1) 
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(kind, str):
         kind = _variant(kind, options, n_predictors)
-        smoother = _construct(_factory(kind), options, f"the {kind} smoother")
+        smoother = construct(_factory(kind), options, f"the {kind} smoother")
     elif inspect.isclass(kind):
-        smoother = _construct(kind, options, kind.__name__)
+        smoother = construct(kind, options, kind.__name__)
     elif options:
         raise GamError(f"Give {', '.join(options)} to the smoother object itself, not beside it.")
     else:
@@ -131,7 +133,7 @@ def _factory(kind: str) -> Any:
     raise GamError(unknown("kind", kind, registered_smoothers()))
 
 
-def _construct(factory: Any, options: Mapping[str, Any], owner: str) -> Any:
+def construct(factory: Any, options: Mapping[str, Any], owner: str) -> Any:
     if inspect.isclass(factory) and issubclass(factory, NodeSmoother):
         accepted = [field.name for field in dataclasses.fields(factory)]
     else:

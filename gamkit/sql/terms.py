@@ -111,7 +111,7 @@ class _Curve:
 
         if not self._axes:
             return number(values([])[0])
-        if self.term.kind == "slopes":
+        if self.term.has_lines_by_group:
             return _plane(values, self._axes)
         return piecewise(values, self._axes)
 

@@ -7,13 +7,19 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.grid.basis import GroupBasis
-from gamkit.smoothers.groups import GroupCurves, GroupFunctions, RandomCurves, RandomSlopes
+from gamkit.smoothers.groups import (
+    GroupCurves,
+    GroupFunctions,
+    GroupOptions,
+    RandomCurves,
+    RandomSlopes,
+)
 from gamkit.smoothers.layout import Layout
 from gamkit.smoothers.nodes import Nodes
 from gamkit.terms.base import TermSpec
@@ -68,9 +74,13 @@ class GroupTerm(RandomTerm):
     The first parameters are log precisions, of functions with a mean square of 1.
     """
 
-    @classmethod
-    @abstractmethod
-    def functions_for(cls, spec: TermSpec, layout: Layout) -> GroupFunctions: ...
+    is_linear: ClassVar[bool] = False
+    """Whether the functions are lines, which hold beyond the range of the data too."""
+
+    @staticmethod
+    def functions_for(spec: TermSpec, layout: Layout) -> GroupFunctions:
+        assert isinstance(spec.smoother, GroupOptions)
+        return spec.smoother.functions(layout.histograms)
 
     @abstractmethod
     def block(self, parameters: Floats) -> tuple[Matrix, Floats]:
@@ -130,18 +140,14 @@ class GroupTerm(RandomTerm):
         bounds[:, self.tested] = np.log([[1e-9 * weights.mean()], [1e6 * weights.mean()]])
         return bounds
 
-    def smoothness(self, parameters: Floats) -> tuple[float, ...]:
-        return tuple(each**-2 for each in self.components(parameters).deviations.values())
-
     def fitted(self, values: Floats, parameters: Floats) -> TermFunction:
         coefficients = np.pad(values.reshape(-1, self.width), ((0, 1), (0, 0)))
         low, high = self.layout.low, self.layout.high
         low[-1] = -1
         if period := self.functions.period:
             low[0], high[0] = 0, period
-        smoother, curve = self.spec.smoother, GroupCurves(self.functions, coefficients)
-        bounded = isinstance(smoother, RandomCurves)
-        return TermFunction((curve,), low[None], high[None], smoother.cycle, bounded)
+        curve, cycle = GroupCurves(self.functions, coefficients), self.spec.smoother.cycle
+        return TermFunction((curve,), low[None], high[None], cycle, bounded=not self.is_linear)
 
     def values_of(self, function: TermFunction) -> Floats:
         (curve,) = function.curves
@@ -170,10 +176,8 @@ class Slopes(GroupTerm):
     The parameters are log D and then T's entries, which are absent if there is no correlation.
     """
 
-    @classmethod
-    def functions_for(cls, spec: TermSpec, layout: Layout) -> GroupFunctions:
-        assert isinstance(spec.smoother, RandomSlopes)
-        return spec.smoother.functions(layout.histograms)
+    options, is_function, is_linear = RandomSlopes, False, True
+    title, null_hypothesis = "random slopes", "all the term's variances are zero"
 
     @property
     def _options(self) -> RandomSlopes:
@@ -229,16 +233,14 @@ class Slopes(GroupTerm):
 class Curves(GroupTerm):
     """The block is diagonal. The parameters are for the mean, the slope, and all the bends."""
 
-    @classmethod
-    def functions_for(cls, spec: TermSpec, layout: Layout) -> GroupFunctions:
-        assert isinstance(spec.smoother, RandomCurves)
-        return spec.smoother.functions(layout.histograms)[0]
+    options, is_function = RandomCurves, False
+    title, null_hypothesis = "random curves", "every group's curve is zero"
 
     @cached_property
     def _shares(self) -> Floats:
         """Of its parameter's variance, for each function."""
         assert isinstance(self.spec.smoother, RandomCurves)
-        bends = self.spec.smoother.functions(self.layout.histograms)[1]
+        bends = self.spec.smoother.basis(self.layout.histograms)[1]
         return np.append(np.ones(self.width - len(bends)), bends)
 
     @property

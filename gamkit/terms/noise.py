@@ -16,7 +16,14 @@ from gamkit import defaults
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import DataError
 from gamkit.grid.grids import ScatteredGrid
-from gamkit.smoothers.noise import NoiseCurve, Process, same_series, unexplained
+from gamkit.smoothers.noise import (
+    NoiseCurve,
+    Process,
+    SerialNoise,
+    TiedNoise,
+    same_series,
+    unexplained,
+)
 from gamkit.terms.functions import TermFunction
 from gamkit.terms.noise_errors import NoiseUncertainty
 from gamkit.terms.random import RandomTerm, VarianceComponents
@@ -67,9 +74,6 @@ class NoiseTerm(RandomTerm):
         least = share * min(weights.sum(), self.prior.sum()) / n_rows
         return np.log([[least], [1e5 * weights.sum()]])
 
-    def smoothness(self, parameters: Floats) -> tuple[float, ...]:
-        return (self.components(parameters).deviations["sd"] ** -2,)
-
     def fitted(self, values: Floats, parameters: Floats) -> TermFunction:
         process = Process(self.points, self.time_constant(parameters))
         return self.function([NoiseCurve(process, values)])
@@ -93,6 +97,9 @@ class NoiseTerm(RandomTerm):
 @dataclass(frozen=True, eq=False)
 class TiedTerm(NoiseTerm):
     """An independent error for each distinct value: P = λI."""
+
+    options = TiedNoise
+    title, null_hypothesis = "tied noise", "rows with the same value share no error"
 
     def __post_init__(self) -> None:
         if self.counts.max() < 2:
@@ -118,6 +125,9 @@ class SerialTerm(NoiseTerm):
     With r = ρ^d for each gap, R⁻¹ is the identity, plus r²/(1 − r²) on the diagonal at both ends of
     the gap, and −r/(1 − r²) between them.
     """
+
+    options = SerialNoise
+    title, null_hypothesis = "serial noise", "there is no serial noise"
 
     def __post_init__(self) -> None:
         if not len(self.linked):

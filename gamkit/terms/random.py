@@ -6,15 +6,16 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
+from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.nodes import Nodes
-from gamkit.smoothers.random_effect import LevelEffects
+from gamkit.smoothers.random_effect import LevelEffects, RandomIntercepts
 from gamkit.terms.base import Term
 from gamkit.terms.functions import TermFunction
 from gamkit.terms.uncertainty import CoefficientErrors, LevelUncertainty, RandomUncertainty
@@ -34,6 +35,14 @@ class RandomTerm(Term):
 
     The parameters are unbounded numbers, on a scale where a step of 1 is a moderate change.
     """
+
+    options: ClassVar[type[NodeSmoother]]
+    """The class of the keywords that it takes in a formula, which no other kind may share."""
+    title: ClassVar[str]
+    null_hypothesis: ClassVar[str]
+    """For the summary: what to call it, and what its p-value tests."""
+    is_function: ClassVar[bool] = True
+    """Whether a formula calls it by its name in the registry."""
 
     @cached_property
     def nodes(self) -> tuple[Nodes]:
@@ -65,9 +74,9 @@ class RandomTerm(Term):
     def bounds(self, weights: Floats) -> Matrix:
         """The least and the greatest values that matter: a column for each parameter."""
 
-    @abstractmethod
     def smoothness(self, parameters: Floats) -> tuple[float, ...]:
-        """The parameters as the user would give them."""
+        """The parameters as the user would give them: by default, the scale over each variance."""
+        return tuple(each**-2 for each in self.components(parameters).deviations.values())
 
     @abstractmethod
     def fitted(self, values: Floats, parameters: Floats) -> TermFunction:
@@ -95,13 +104,44 @@ class RandomTerm(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class Intercepts(RandomTerm):
-    """Independent intercepts: P = λI, and the parameter is log λ."""
+class LevelTerm(RandomTerm):
+    """A value for each level of a factor, as in `re(g)`. By default its parameter is a log λ."""
 
     def __post_init__(self) -> None:
         if self.spec.levels or self.spec.has_multiplier:
             label = self.spec.label
-            raise GamError(f"{label}: by= is not supported by re(). For cells, use re(a, b).")
+            name = label.partition("(")[0]
+            raise GamError(f"{label}: by= is not supported by {name}(). For cells, use re(a, b).")
+
+    def start(self, weights: Floats) -> Floats:
+        """As much variance as one row has."""
+        return np.log([weights.sum() / self.counts.sum()])
+
+    def bounds(self, weights: Floats) -> Matrix:
+        return np.log([[1e-9 * weights.mean()], [1e5 * weights.sum()]])
+
+    def unseen_variance(self, parameters: Floats) -> float:
+        """Of a level that was not in training, whose value is 0, at a scale of 1."""
+        return float(np.exp(-parameters[0]))
+
+    def fitted(self, values: Floats, parameters: Floats) -> TermFunction:
+        return self.function([LevelEffects(self.nodes[0].points, np.append(values, 0.0))])
+
+    def values_of(self, function: TermFunction) -> Floats:
+        return function.of_level(0, self.nodes[0].points)
+
+    def uncertainty(self, errors: CoefficientErrors, parameters: Floats) -> LevelUncertainty:
+        levels, unseen = np.arange(self.size), errors.scale * self.unseen_variance(parameters)
+        own = np.append(errors.own_covariance(levels, levels), unseen)
+        return LevelUncertainty(np.pad(errors.loadings, ((0, 1), (0, 0))), own)
+
+
+@dataclass(frozen=True, eq=False)
+class Intercepts(LevelTerm):
+    """Independent intercepts: P = λI."""
+
+    options = RandomIntercepts
+    title, null_hypothesis = "random", "the variance of the intercepts is zero"
 
     @cached_property
     def pattern(self) -> tuple[Indices, Indices]:
@@ -113,23 +153,14 @@ class Intercepts(RandomTerm):
 
     def start(self, weights: Floats) -> Floats:
         smoother = self.spec.smoother
-        if smoother.automatic:  # As much variance as one row has.
-            return np.log([weights.sum() / self.counts.sum()])
+        if smoother.automatic:
+            return super().start(weights)
         lam = smoother.fixed(smoother.tuner(self.nodes[0], weights)).smoothness
         return np.log([np.clip(lam, 1e-10 * weights.mean(), 1e100 * weights.mean())])
-
-    def bounds(self, weights: Floats) -> Matrix:
-        return np.log([[1e-9 * weights.mean()], [1e5 * weights.sum()]])
 
     def smoothness(self, parameters: Floats) -> tuple[float, ...]:
         given = self.spec.smoother.smoothness
         return (float(np.exp(parameters[0]) if given is None else given),)
-
-    def fitted(self, values: Floats, parameters: Floats) -> TermFunction:
-        return self.function([LevelEffects(self.nodes[0].points, np.append(values, 0.0))])
-
-    def values_of(self, function: TermFunction) -> Floats:
-        return function.of_level(0, self.nodes[0].points)
 
     def components(self, parameters: Floats) -> VarianceComponents:
         return self.components_at(*self.smoothness(parameters))
@@ -137,8 +168,3 @@ class Intercepts(RandomTerm):
     @staticmethod
     def components_at(lam: float) -> VarianceComponents:
         return VarianceComponents({"sd(Intercept)": lam**-0.5 if lam > 0 else math.inf}, {})
-
-    def uncertainty(self, errors: CoefficientErrors, parameters: Floats) -> LevelUncertainty:
-        unseen = errors.scale * np.exp(-parameters[0])
-        own = np.append(errors.own_covariance(*self.pattern), unseen)
-        return LevelUncertainty(np.pad(errors.loadings, ((0, 1), (0, 0))), own)
