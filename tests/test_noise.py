@@ -375,3 +375,13 @@ def test_copies_that_differ_in_another_column_are_tied_noise():
     alone = gam("y ~ s(x)", once)
     assert components(fit)["sd"] == pytest.approx(np.sqrt(alone.scale), rel=0.02)
     assert fit.edf["s(x)"] == pytest.approx(alone.edf["s(x)"], rel=0.05)
+
+
+def test_a_negative_binomial_converges_when_the_noise_takes_all_its_overdispersion():
+    rng, t = np.random.default_rng(6), np.arange(400)
+    noise = np.convolve(rng.normal(0, 0.25, 400), 0.8 ** np.arange(50))[:400]
+    data = {"t": t, "y": rng.poisson(np.exp(3 + np.sin(t / 60) + noise))}
+    fit, poisson = (gam("y ~ ar1(t)", data, family) for family in ("negative_binomial", "poisson"))
+    assert len(fit.fit_history["df"]) < 40
+    assert fit.family.alpha < 1e-4
+    assert fit.llf == pytest.approx(poisson.llf, abs=0.05)

@@ -13,7 +13,6 @@ from gamkit.families.likelihood import Observed
 from gamkit.grid.partitions import Partitions
 
 _LIMITS = math.log(1e-7), math.log(1e5)
-_MOSTLY_ABSORBED = 0.3
 
 
 def improved_alpha(
@@ -21,9 +20,9 @@ def improved_alpha(
 ) -> tuple[float, float]:
     """Newton's steps on log(alpha): the new alpha, and the first step in standard errors.
 
-    `pull` is what random effects add to the score. If they have a leverage h near 1, as serial
-    noise can, they take up most of any change in alpha, and steps at fixed means would crawl. One
-    scoring step is then taken, with the information Σ(1 − h)²s²/2, where s = αμ/(1 + αμ).
+    `pull` is what random effects add to the score. It grows as a power of alpha, which cancels most
+    of the curvature where they can take the overdispersion themselves. Steps that ignored this
+    would be far too short.
     """
 
     def prepare(piece: Observed) -> tuple[Floats, ...]:
@@ -34,19 +33,14 @@ def improved_alpha(
         return piece.y, mean(piece.eta), weights, values, totals
 
     prepared = rows.map(prepare)
+    power = _elasticity(prepared, alpha) if pull else 0.0
     log_alpha, first = math.log(alpha), None
-    if pull > 0:
-        # The pull is half the sum of the rows' leverages times these shares.
-        shares, squares = prepared.total(lambda piece: _share_sums(alpha, *piece[1:3]))
-        if (rest := 1 - 2 * pull / shares) < _MOSTLY_ABSORBED:
-            slope = prepared.total(lambda piece: _derivatives(1 / alpha, *piece))[0] + pull
-            step = slope / max(squares * max(rest, 0) ** 2 / 2, abs(slope), 1e-300)
-            step = min(max(log_alpha + step, _LIMITS[0]), _LIMITS[1]) - log_alpha
-            return math.exp(log_alpha + step), math.sqrt(abs(step * slope))
     for _ in range(8):
         size = math.exp(-log_alpha)
         slope, curvature = prepared.total(lambda piece: _derivatives(size, *piece))  # noqa: B023
-        slope += pull
+        grown = pull * math.exp(power * (log_alpha - math.log(alpha)))
+        slope += grown
+        curvature = min(curvature + power * grown, curvature / 10)
         step = slope / max(-curvature, abs(slope) / 2, 1e-300)
         step = min(max(log_alpha + step, _LIMITS[0]), _LIMITS[1]) - log_alpha
         log_alpha += step
@@ -56,9 +50,15 @@ def improved_alpha(
     return math.exp(log_alpha), first or 0.0
 
 
-def _share_sums(alpha: float, mean: Floats, weights: Floats) -> Floats:
-    shares = alpha * mean / (1 + alpha * mean)
-    return np.array([weights @ shares, weights @ shares**2])
+def _elasticity(prepared: Partitions[tuple[Floats, ...]], alpha: float) -> float:
+    """The mean over the rows of the slope of log(αμ/(1 + αμ)) in log α."""
+
+    def sums(piece: tuple[Floats, ...]) -> Floats:
+        _, mean, weights, *_ = piece
+        return np.array([weights @ (1 / (1 + alpha * mean)), weights.sum()])
+
+    total, weight = prepared.total(sums)
+    return float(total / weight)
 
 
 def _derivatives(

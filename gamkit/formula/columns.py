@@ -30,7 +30,7 @@ _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _FLOAT = np.dtype(float)
 _EPOCH = np.datetime64(0, "s")
 _DAY = np.timedelta64(1, "D")
-_MICROSECONDS_A_DAY = 86_400e6
+MICROSECONDS_A_DAY = 86_400e6
 Zone: TypeAlias = str | datetime.tzinfo
 """A name that pandas reads back, such as "Asia/Tokyo" or "UTC+02:00", or else the zone itself."""
 
@@ -216,7 +216,7 @@ def number_column(name: str, rows: RowLabels, values: Floats) -> Column:
 
 def dates_from_days(days: Floats) -> NDArray[np.datetime64]:
     """Undo `Column.floats` for dates, to the ten microseconds that float64 days resolve."""
-    return np.asarray(np.round(days * _MICROSECONDS_A_DAY, -1).astype("datetime64[us]"))
+    return np.asarray(np.round(days * MICROSECONDS_A_DAY, -1).astype("datetime64[us]"))
 
 
 def is_number(value: object) -> bool:

@@ -14,7 +14,7 @@ from gamkit.grid.histogram import Histogram
 _SCORES = 41
 _CENTRES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
 """As quantiles."""
-_NORMAL_RANGE = 2.563
+NORMAL_RANGE = 2.563
 """From the 10th to the 90th percentile, in standard deviations."""
 
 
@@ -69,7 +69,7 @@ def warp_for(histogram: Histogram) -> Warp | None:
     if needed > 1:
         return None
     # If most rows have one value, it is the others that have a spread.
-    spread = (centres[-2] - centres[1]) / _NORMAL_RANGE or np.sqrt((x - centres[3]) ** 2 @ density)
+    spread = (centres[-2] - centres[1]) / NORMAL_RANGE or np.sqrt((x - centres[3]) ** 2 @ density)
     scales = spread * np.array(defaults.WARP_SCALES)
     found = straightness(np.arcsinh((x - centres[:, None, None]) / scales[:, None]))
     at, width = np.unravel_index(found.argmax(), found.shape)

@@ -17,7 +17,7 @@ import pandas as pd
 from gamkit.arrays import Floats, Indices
 from gamkit.errors import DataError, GamError, blaming
 from gamkit.formula import Design
-from gamkit.formula.columns import Column
+from gamkit.formula.columns import MICROSECONDS_A_DAY, Column
 from gamkit.grid.threads import chunks
 from gamkit.inference.fitted import Precomputed
 from gamkit.inference.loadings import Keys, Loadings, WeightedErrors
@@ -29,7 +29,6 @@ _WEIGHTS_AT_A_TIME = 2**22
 _STEP = 1e-5
 """The step of a central difference, relative to the scale of x. It balances truncation and rounding
 errors."""
-_MICROSECONDS_A_DAY = 86_400e6
 
 
 @dataclass(frozen=True)
@@ -204,7 +203,7 @@ def neighbours(column: Column, step: float) -> list[Column]:
     spread = float(x.std()) if np.ptp(x) else abs(float(x[0])) or 1.0
     if column.kind in ("date", "duration"):
         days = step * (spread if np.ptp(x) else 1.0)
-        gap = np.timedelta64(max(round(days * _MICROSECONDS_A_DAY), 1), "us")
+        gap = np.timedelta64(max(round(days * MICROSECONDS_A_DAY), 1), "us")
         return [replace(column, values=column.values + sign * gap) for sign in (-1, 1)]
     steps = step * np.clip(np.abs(x), 1e-4 * spread, spread)
     return [replace(column, kind="number", values=x + sign * steps) for sign in (-1, 1)]

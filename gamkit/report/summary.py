@@ -14,6 +14,7 @@ from gamkit.report.noise import noise_notes
 from gamkit.smoothers.warped import Warped
 from gamkit.terms.registry import random_kind
 
+_OVERDISPERSED = 1.5
 _HIGH_CONCURVITY = 0.8
 _MOST_LEVELS_SHOWN = 12
 _FEW_CLUSTERS = 30
@@ -258,6 +259,16 @@ def _sandwich(model: FittedModel) -> Iterator[str]:
         yield f"With only {count} clusters the errors may be too small. Consider re({name})."
 
 
+def _overdispersion(fit: Estimates, model: FittedModel) -> float | None:
+    """Pearson's scale, for counts whose errors take it to be 1 although it is clearly more."""
+    family, df = model.family, fit.df_resid
+    is_counts = family.known_scale and family.has_deviance and not family.is_binomial
+    if not is_counts or family.n_extra or model.cov_type.is_sandwich or df < 1:
+        return None
+    scale = fit.pearson_chi2 / df
+    return scale if scale > max(_OVERDISPERSED, 1 + 3 * math.sqrt(2 / df)) else None
+
+
 def _cautions(fit: Estimates, model: FittedModel) -> Iterator[str]:
     if any(term.kind == "shrunken" for term in model.spec.smooth_terms):
         yield (
@@ -268,6 +279,11 @@ def _cautions(fit: Estimates, model: FittedModel) -> Iterator[str]:
         yield (
             "Perfect separation: some rows are predicted exactly, so some effect has no finite "
             "estimate. Disregard any whose standard error is huge."
+        )
+    if (dispersion := _overdispersion(fit, model)) is not None:
+        yield (
+            f"Overdispersion: Pearson's chi-square is {dispersion:.1f} times the residual df, so "
+            'the errors and p-values are too small. Use "negative_binomial" or "quasipoisson".'
         )
     if not fit.converged:
         steps = len(fit.fit_history["deviance"])

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from statsmodels.iolib.summary import Summary
@@ -128,3 +129,17 @@ def test_separation_is_noted_also_in_a_loaded_model(tmp_path):
     fit.save(tmp_path / "model")
     assert "Perfect separation" in str(gamkit.load(tmp_path / "model").summary())
     assert "separation" not in str(gam("y ~ 1", data, "binomial").summary())
+
+
+def test_overdispersed_counts_are_noted_unless_the_errors_allow_for_them():
+    rng = np.random.default_rng(0)
+    data = {"y": rng.negative_binomial(1, 0.1, 300), "fair": rng.poisson(9, 300)}
+    ratio = np.var(data["y"], ddof=1) / np.mean(data["y"])
+    assert f"is {ratio:.1f} times" in str(gam("y ~ 1", data, "poisson").summary())
+    others = (
+        gam("fair ~ 1", data, "poisson"),
+        gam("y ~ 1", data, "poisson", cov_type="HC1"),
+        gam("y ~ 1", data, "quasipoisson"),
+        gam("y ~ 1", data, "negative_binomial"),
+    )
+    assert not any("Overdispersion" in str(fit.summary()) for fit in others)

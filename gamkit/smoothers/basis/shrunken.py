@@ -14,6 +14,7 @@ from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError, require_number
 from gamkit.grid.grids import Axis
 from gamkit.grid.histogram import Histogram
+from gamkit.grid.warp import NORMAL_RANGE
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.basis.fit import WeightedBasis
 from gamkit.smoothers.basis.surface import Surface
@@ -21,9 +22,6 @@ from gamkit.smoothers.basis.tensor import Penalty, SurfaceTuner
 from gamkit.smoothers.curves import Piecewise
 from gamkit.smoothers.nodes import Nodes, Resolution
 from gamkit.smoothers.tuner import Tuner
-
-_NORMAL_RANGE = 2.563
-"""From the 10th to the 90th percentile, in standard deviations."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ def _scores(histogram: Histogram, knots: Floats, shares: Floats) -> Floats:
         return np.asarray(centred / math.sqrt(shares @ centred**2))
 
     low, median, high = histogram.quantile(np.array([0.1, 0.5, 0.9]))
-    spread = (high - low) / _NORMAL_RANGE or math.sqrt(shares @ (knots - median) ** 2)
+    spread = (high - low) / NORMAL_RANGE or math.sqrt(shares @ (knots - median) ** 2)
     compressed, ranks = np.arcsinh((knots - median) / spread), np.cumsum(shares) - shares / 2
     return standardised(standardised(compressed) + standardised(ranks))
 
