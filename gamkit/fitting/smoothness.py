@@ -209,7 +209,8 @@ def _criterion(
         elif isinstance(tuner, OnePenaltyTuner):
             tables[span.start] = _remainder(basis, fit, values, scores[cells])
             within = multipliers(basis, fit) @ basis.penalties @ present[columns] ** 2
-            squares += values @ state.penalty_gradient[cells] - within
+            # After a halved step the gradient is another curve's, and may say far too little.
+            squares += max(values @ state.penalty_gradient[cells] - within, 0.0)
     automatic = [k for k, term in problem.random_terms.items() if term.spec.smoother.automatic]
     parameters += [state.variances[k] for k in automatic]
     bounds += [problem.random_terms[k].bounds(system.weights(k)) for k in automatic]
