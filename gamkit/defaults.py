@@ -280,7 +280,7 @@ NONLINEAR_SHARES = 0.63, 0.23, 0.04, 0.1
 FEWEST_TAIL_ROWS, MOST_TAIL_SHARE = 24, 0.06
 """The shortest and the longest tail that is tested. On fewer rows a score is far from normal."""
 
-OUTLYING_RESIDUAL = 3.0
+TESTED_OUTLIER = 3.0
 """In standard deviations. From here to one more, a row is by degrees left out of a second test."""
 
 MOST_DENSE_BY_LEVELS = 20

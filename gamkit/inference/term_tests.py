@@ -196,7 +196,7 @@ def outlier_scores(
             outlying, (y - weights @ y / weights.sum(), deleted), strict=True
         ):
             sizes = np.abs(residuals) * np.sqrt(weights / scale) * (nodes.counts < _FEW_ROWS)
-            shares = np.clip(sizes - defaults.OUTLYING_RESIDUAL, 0, 1)
+            shares = np.clip(sizes - defaults.TESTED_OUTLIER, 0, 1)
             node = np.argmax(shares * sizes**2 * leverages / np.maximum(nodes.counts, 1))
             own[part.places[node]] = (shares * weights * residuals)[node]
     return outlying

@@ -101,7 +101,8 @@ class ChainTuner(OnePenaltyTuner):
             return self.at(0.0)
         if self.candidate(len(self.candidates) - 1).df < df:
             self.candidates = np.append(self.candidates, self.unit * LEAST_PENALTY)
-            self.__dict__.pop("log_determinants", None)  # There is one for each candidate.
+            for name in ("log_determinants", "dfs"):  # They have an entry for each candidate.
+                self.__dict__.pop(name, None)
         return super().for_df(df)
 
 

@@ -1,0 +1,10 @@
+import ast
+import inspect
+
+from gamkit import defaults
+
+
+def test_no_constant_is_defined_twice():
+    nodes = ast.walk(ast.parse(inspect.getsource(defaults)))
+    names = [each.id for each in nodes if isinstance(getattr(each, "ctx", None), ast.Store)]
+    assert sorted(names) == sorted(set(names))
