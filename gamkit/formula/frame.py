@@ -121,14 +121,14 @@ def model_frame(
         rows = Subset(table, None if used is None else np.flatnonzero(used))
         if evaluator and not len(rows):
             raise summary.nothing_left()
-        results = {text: (evaluator or replay)(each, rows) for text, each in expressions.items()}
-        values = {text: column for text, (_, column) in results.items()}
+        final, values = {}, {}
+        for text, each in expressions.items():
+            final[text], values[text] = (evaluator or replay)(each, rows)
         lost = {
             column.name: column.missing for column in values.values() if column.missing is not None
         }
         no_trials = _without_trials([values[text] for text in counts])
         if not lost and no_trials is None:
-            final = {text: expression for text, (expression, _) in results.items()}
             prior = rows.restrict(weights).floats() if weights else None
             return ModelFrame(rows, used, summary, final, values, prior)
         missing |= {name: _widen(mask, used, missing.get(name)) for name, mask in lost.items()}

@@ -33,27 +33,28 @@ class Table:
     """A pandas, Polars or PyArrow frame, or a mapping of names to arrays."""
 
     def __init__(self, data: Any) -> None:
-        self._source, labels, index = _open(data)
-        self._labels = {str(label): label for label in labels}
+        self._source, self._labels, index = _open(data)
+        self._positions = {str(label): k for k, label in enumerate(self._labels)}
         self._columns: dict[str, Column] = {}
         self._has_labels = isinstance(index, pd.Index)
         self.rows = RowLabels(index if self._has_labels else pd.RangeIndex(index))
         self._is_mapping = isinstance(self._source, Mapping)
-        self._positions = _positions_if_short(self._source, self.names)
+        has_repeats = len(self._positions) < len(self._labels)
+        self._reads_arrays = _is_short_frame(self._source) and not has_repeats
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._labels)
+        return tuple(self._positions)
 
     def has(self, name: str) -> bool:
-        return name in self._labels
+        return name in self._positions
 
     def find(self, name: str) -> str | None:
         """The column that an identifier stands for. Python respells some, such as µ as μ."""
-        return name if name in self._labels else self._respelt.get(name)
+        return name if name in self._positions else self._respelt.get(name)
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._columns:
@@ -74,13 +75,13 @@ class Table:
         in_parallel(attempt, list(found))
 
     def _values(self, name: str) -> Any:
-        if name in self._positions:
+        if name not in self._positions:
+            raise DataError(unknown("column", name, self.names))
+        if self._reads_arrays:
             array = self._source._get_column_array(self._positions[name])
             if _is_numeric_vector(array):
                 return array
-        if name not in self._labels:
-            raise DataError(unknown("column", name, self.names))
-        values = self._source[self._labels[name]]
+        values = self._source[self._labels[self._positions[name]]]
         if self._is_mapping:
             return values if is_sized(values) else [values] * len(self)
         if isinstance(values, pd.DataFrame) and isinstance(self._source, pd.DataFrame):
@@ -101,11 +102,12 @@ class Table:
 
     def add(self, name: str, values: Any) -> None:
         """Treat values from elsewhere as one more column."""
-        self._columns[name], self._labels[name] = self.read(values, name), name
+        self._columns[name], self._positions[name] = self.read(values, name), len(self._labels)
+        self._labels.append(name)
 
     @cached_property
     def _respelt(self) -> dict[str, str]:
-        return {unicodedata.normalize("NFKC", name): name for name in self._labels}
+        return {unicodedata.normalize("NFKC", name): name for name in self._positions}
 
 
 class Subset:
@@ -113,8 +115,8 @@ class Subset:
 
     def __init__(self, table: Table, positions: Indices | None = None) -> None:
         self._table = table
-        self._columns: dict[str, Column] = {}
-        self.rows = RowLabels(table.rows.index, positions)
+        self._columns: dict[str, Column] = table._columns if positions is None else {}
+        self.rows = table.rows if positions is None else RowLabels(table.rows.index, positions)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -156,19 +158,17 @@ def _open(data: Any) -> tuple[Any, list[Any], Any]:
             "The data must be a pandas, Polars or PyArrow frame, or a dict of arrays, "
             f"not {type(data).__name__}.{lazy}"
         )
-    return frame, frame.columns, len(frame)
+    return frame, list(frame.columns), len(frame)
 
 
-def _positions_if_short(data: Any, names: tuple[str, ...]) -> dict[str, int]:
-    """Where a short pandas frame's columns are, so that their arrays can be read directly.
+def _is_short_frame(data: Any) -> bool:
+    """Whether this is a pandas frame whose arrays are best read directly.
 
-    Making a Series of each would be most of the time that it takes to predict a few rows. pandas
-    has no public way round that.
+    Making a Series of each column would be most of the time that it takes to predict a few rows,
+    and pandas has no public way round that.
     """
     is_frame = isinstance(data, pd.DataFrame) and hasattr(data, "_get_column_array")
-    if not is_frame or len(data) > QUICKER_TO_COPY or len(data.columns) > len(names):
-        return {}
-    return dict(zip(names, range(len(names)), strict=True))
+    return is_frame and len(data.index) <= QUICKER_TO_COPY
 
 
 def is_sized(values: object) -> bool:

@@ -52,7 +52,7 @@ def least_risk(tuner: Tuner, pilot: Callable[[Floats], Floats], scale: float) ->
         risks[position], variance = sum(parts(position)), parts(position)[1]
         if variance > tuner.variance_margin * risks.min():
             break
-    risks[[k for k in np.flatnonzero(np.isfinite(risks)) if parts(k)[1] > most]] = np.inf
+    risks[[k for k, (_, variance) in tried.items() if variance > most]] = np.inf
     return at_minimum(tuner, np.log(risks + 1e-200))
 
 

@@ -21,7 +21,7 @@ _NO_INDEX = np.empty(0, np.uint32)
 
 def is_within(x: Floats, low: Floats, high: Floats) -> bool:
     """Whether all the points `x` lie in the box from `low` to `high`."""
-    return loops.is_within(np.ascontiguousarray(x, float).ravel(), low, high)
+    return loops.is_within(np.asarray(x, float).ravel(), low, high)
 
 
 class NodeCurve(ABC):

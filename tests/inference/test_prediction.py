@@ -52,3 +52,17 @@ def test_a_missing_predictor_gives_nan_in_its_own_row():
     frame = fit.get_prediction(new).summary_frame()
     assert frame.isna().all(axis=1).to_dict() == {"p": False, "q": True, "r": False}
     np.testing.assert_allclose(frame["mean"][["p", "r"]], fit.fittedvalues[[0, 2]])
+
+
+def test_a_few_rows_are_predicted_as_they_are_among_many():
+    rng = np.random.default_rng(0)
+    n = 12_000
+    data = pd.DataFrame({"x": rng.lognormal(size=n), "k": rng.integers(40, size=n)})
+    data = data.assign(flag=rng.random(n) < 0.5, g=rng.choice(list("ab"), n))
+    data["y"] = rng.normal(np.log(data["x"]) + np.sin(data["k"] / 6) + data["flag"])
+    fit = gam("y ~ s(x) + lo(k) + flag + g", data, noise="independent")
+    rows = data.iloc[[7, data["x"].argmax(), data["x"].argmin()]]
+    expected = fit.predict(data).loc[rows.index].to_numpy()
+    for few in (rows, rows.to_dict("list")):
+        assert fit.predict(few).to_numpy() == pytest.approx(expected, rel=1e-12)
+    assert fit.predict(rows.iloc[0].to_dict()).item() == pytest.approx(expected[0], rel=1e-12)
