@@ -73,7 +73,8 @@ def smooth(
     missing : "warn", "drop" or "raise"
         What to do about incomplete rows.
     exact : bool
-        Work on every distinct value of x. The default grid is within 0.1 standard error of that.
+        Work on every distinct value of x. For a spline, loess or "kernel" in one predictor, the
+        default grid is within 0.1 standard error of that.
     **options
         The smoother's own, such as `df`, `lam`, `span` or `bandwidth`. Smoothness that is not
         given is chosen from the data, in which copies of a row then count once.

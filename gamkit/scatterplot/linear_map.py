@@ -29,9 +29,8 @@ _MOST_WORK = 5e9
 """The multiplications to spend on carrying the correction for binning into a variance."""
 _BLOCK = 2**22
 """The most numbers in one block of a matrix."""
-
-
 _USUAL_STEPS, _MOST_STEPS = 5, 40
+"""Of the iteration that corrects a kernel for binning."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class LinearMap:
     domain: Domain
 
     def fitted(self, y: Floats) -> NodeCurve:
-        """The fit to other responses, but for the slight blur of binning."""
+        """The fit to other responses, without the small correction for binning."""
         return self.operator.curve(self.binned.means(y))
 
     def row_kernel(self, x: Floats, derivative: int) -> Matrix:
@@ -151,11 +150,11 @@ class LinearMap:
         binned = self.binned
         kernel = direct = self._direct_kernel(x, derivative)
         for _ in range(0 if binned.nodes.exact else _MOST_STEPS):
-            blur = kernel - (kernel * binned.per_weight) @ binned.gram
+            correction = kernel - (kernel * binned.per_weight) @ binned.gram
             if self._size > 2 * _FEW_NODES:
                 # S is too large to hold, and would change so smooth a term little.
-                return np.asarray(direct + blur)
-            kernel, previous = direct + blur @ self._matrix, kernel
+                return np.asarray(direct + correction)
+            kernel, previous = direct + correction @ self._matrix, kernel
             if np.abs(kernel - previous).max(initial=0) <= 1e-11 * np.abs(kernel).max(initial=0):
                 break
         return kernel

@@ -44,7 +44,7 @@ class LikelihoodFit:
 
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
         def direct(points: Floats) -> Floats:
-            self.likelihood.check_derivative(derivative)
+            self.likelihood.fit.check_derivative(derivative)
             return self.domain.evaluate(self.curve, points, derivative)
 
         return tabulated(direct, self.domain.wrap(x), self.binned.nodes)
@@ -73,7 +73,7 @@ class LikelihoodFit:
         return tabulated(direct, self.domain.wrap(x), self.binned.nodes)
 
     def _sensitivities(self, x: Floats, derivative: int) -> Iterator[tuple[LocalModels, Matrix]]:
-        self.likelihood.check_derivative(derivative)
+        self.likelihood.fit.check_derivative(derivative)
         edge, excess = self.domain.nearest(x)
         for models in self.likelihood.models(edge):
             weights = models.sensitivity(derivative)
@@ -150,7 +150,7 @@ class _LikelihoodTuner(Tuner):
         return self._least_squares.candidates
 
     def unseparated(self, smoothness: float) -> _LikelihoodOperator:
-        """At this smoothness or a little more, since a run of like responses can be mere chance."""
+        """At this smoothness, or a little more if that avoids a chance run of equal responses."""
         wider = (self.at(smoothness * factor) for factor in _WIDENINGS)
         return next((each for each in wider if not each.at_nodes.is_separated), self.at(smoothness))
 
@@ -184,7 +184,7 @@ class _Estimates:
 
 
 class _LikelihoodOperator(Operator):
-    """The fit to the `means`, on their scale, which is the scale on which binning blurs."""
+    """The fit to the nodes' `means`. Its curve is on their scale, where the grid is checked."""
 
     def __init__(self, least_squares: LocalOperator, family: Family, means: Floats) -> None:
         super().__init__(least_squares.nodes, least_squares.weights, least_squares.smoothness)

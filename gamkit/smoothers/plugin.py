@@ -45,11 +45,11 @@ class Plugin(NodeSmoother):
         if len(nodes) > 2 * _TRIAL_ROWS:
             # A smoother that is set for all the rows may fail in any way on fewer.
             with suppress(Exception):
-                return self._tried(_thinned(nodes))
-        return self._tried(nodes)
+                return self._degree_passed(_thinned(nodes))
+        return self._degree_passed(nodes)
 
-    def _tried(self, nodes: Nodes) -> int:
-        """Does adding a constant, or a line, to the data add it to the fit?"""
+    def _degree_passed(self, nodes: Nodes) -> int:
+        """Whether adding a constant, and then a line, to the data adds it to the fit."""
         operator = _PluginOperator(nodes, nodes.counts, self.smoother)
         x = nodes.points.reshape(len(nodes), -1)
         x = (x - x.mean(axis=0)) / np.ptp(x, axis=0)
@@ -77,7 +77,7 @@ class _PluginTuner(Tuner):
         return _PluginOperator(self.nodes, self.weights, smoothness)
 
     def search_grid(self) -> Floats:
-        return np.empty(0)  # Its smoothness is its own affair.
+        return np.empty(0)  # The smoother sets its own smoothness.
 
 
 class _PluginOperator(Operator):
@@ -86,7 +86,7 @@ class _PluginOperator(Operator):
     is_linear = False
     df = 1.0
     _latest: tuple[Floats, Curve] | None = None
-    """A response and its curve, which reading out the model and inference ask for again."""
+    """A response and its curve, which are asked for again after the fit."""
 
     def _fit(self, response: Floats) -> Curve:
         if self._latest is not None and np.array_equal(response, self._latest[0]):

@@ -216,7 +216,7 @@ class KernelCurve(NodeCurve):
     estimator: Estimator
     response: Floats
     points: Floats | None = None
-    """Where the responses lie, which a design of cells does not tell."""
+    """Where the responses lie. A design of cells holds only the cells' edges."""
 
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
         def values(x: Floats) -> Floats:
@@ -319,7 +319,7 @@ class _KernelTuner(ClassicalTuner):
         return np.asarray(widest / 1.2 ** np.arange(2 + np.log(widest / narrowest) // np.log(1.2)))
 
     def for_df(self, df: float) -> Operator:
-        # Between two sound candidates a ratio may have a pole, so only a given df goes there.
+        # A ratio may have a pole between two candidates, so only a given df is sought there.
         search = copy.copy(self)
         search.continuous = True
         return Tuner.for_df(search, df)

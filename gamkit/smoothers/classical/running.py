@@ -216,14 +216,14 @@ class RunningCurve(NodeCurve):
     response: Floats
 
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
-        _refuse(derivative)
+        _refuse_derivative(derivative)
         return in_order(lambda x: by_column(_LocalFits(self.around, x).values, self.response), x)
 
     def slope(self, x: Floats, axis: int) -> Floats:
         return in_order(lambda x: by_column(_LocalFits(self.around, x).slopes, self.response), x)
 
     def tabulated(self, low: Floats, high: Floats, *, exact: bool = False) -> NodeCurve:
-        """A line for each run. Many curves of many rows are too large so, and are interpolated."""
+        """A line for each run. Many curves would be too large that way, and are interpolated."""
         around = self.around
         if self.response.ndim > 1:
             table = Tabulated.of(self, around.points, around.widths, (low, high), exact=False)
@@ -243,7 +243,7 @@ class RunningCurve(NodeCurve):
         return Piecewise(breaks, coefficients, smooth=False)
 
 
-def _refuse(derivative: int) -> None:
+def _refuse_derivative(derivative: int) -> None:
     if derivative:
         raise GamError(
             "A running smoother's curve has jumps, so it has no derivative. "
@@ -307,13 +307,13 @@ class _RunningOperator(Operator):
         return RunningCurve(self._around, response[self._used])
 
     def kernel(self, x: Floats, derivative: int = 0) -> Matrix:
-        _refuse(derivative)
+        _refuse_derivative(derivative)
         kernel = np.zeros((len(x), len(self.nodes)))
         kernel[:, self._used] = in_order(lambda x: _LocalFits(self._around, x).kernel(), x)
         return kernel
 
     def variance(self, x: Floats, derivative: int = 0) -> Floats:
-        _refuse(derivative)
+        _refuse_derivative(derivative)
         return in_order(lambda x: _LocalFits(self._around, x).variances(), x)
 
 

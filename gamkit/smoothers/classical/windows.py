@@ -21,6 +21,8 @@ from gamkit.smoothers.local.kernels import KERNELS
 _GAUSSIAN_BREAKS = np.arange(-7.0, 8, 2)
 _GAUSSIAN_DEGREE = 12
 """On those breaks, this matches the normal density to 1e-10."""
+_CLOSED = 1 + 1e-10
+"""A point on a window's edge is inside it, whichever way the rounding falls."""
 _MANY_WINDOWS = 10_000
 _CENTRES_PER_WIDTH = 24
 """A cubic spline then matches a sum of Gaussians to about 1e-8."""
@@ -103,8 +105,8 @@ def _fewer_centres(windows: Windows) -> Floats | None:
         return None
     low, high = centres.min(), centres.max()
     count = 4 + (high - low) / windows.widths[0] * _CENTRES_PER_WIDTH
-    pays = count * windows.size < len(centres) / 2 and high - low > 1e-6 * max(-low, high, 0)
-    return np.linspace(low, high, int(count)) if pays else None
+    is_quicker = count * windows.size < len(centres) / 2 and high - low > 1e-6 * max(-low, high, 0)
+    return np.linspace(low, high, int(count)) if is_quicker else None
 
 
 @dataclass(frozen=True)
@@ -169,10 +171,6 @@ class DesignPoints(ABC):
         return sums.T
 
 
-_CLOSED = 1 + 1e-10
-"""A point on a window's edge is inside it, whichever way the rounding falls."""
-
-
 @dataclass(frozen=True)
 class Points(DesignPoints):
     """lⱼ is the window's height at the j-th position, times the j-th mass."""
@@ -199,7 +197,7 @@ class Cells(DesignPoints):
         return cls(edges, np.diff(edges), period)
 
     def _total(self, windows: Windows, response: Floats) -> Floats:
-        """By parts: the level that the window ends on, less what each step on the way has added."""
+        """By summation by parts, since the response is a step function."""
         integral = pieces(windows.kernel, windows.size, integrated=True)
         levels, cuts = np.concatenate([[0], response, [0]]), self._cuts(windows)
         whole = levels[cuts[-1], None] * integral(integral.x[-1])

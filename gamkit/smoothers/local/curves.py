@@ -29,7 +29,7 @@ _LATTICES = {2: (48, 10, 200), 3: (12, 4, 32)}
 An `exact` surface has twice as many.
 """
 _MOST_BASIS_CELLS = 100
-"""The many surfaces behind a standard error need fewer digits, and would fill the file."""
+"""For the many surfaces that make up a standard error, which need less precision."""
 _GRADING = 0.15
 """How much longer a cell may be than its neighbour. A cubic swings across cells that differ."""
 _WITHIN_A_GAP = np.sin(np.linspace(0, np.pi / 2, 16, endpoint=False)) ** 2
@@ -78,9 +78,9 @@ class LocalCurve(NodeCurve):
             return self._direct(x, derivative, axis)
         if derivative not in self._tables:
             self._tables[derivative] = self._checked_table(derivative)
-        table, trusted = self._tables[derivative]
+        table, is_accurate = self._tables[derivative]
         values: Floats = table(x)
-        rest = np.flatnonzero(~trusted[locate(x, table.breaks, fractions=False)[0]])
+        rest = np.flatnonzero(~is_accurate[locate(x, table.breaks, fractions=False)[0]])
         values[rest] = self._direct(x[rest], derivative)
         return values
 
@@ -102,27 +102,30 @@ class LocalCurve(NodeCurve):
         return coefficients.reshape(-1, 4, *self.response.shape[1:])
 
     def _checked_table(self, derivative: int) -> tuple[Piecewise, Mask]:
-        """Cubics on cells that are cut until they match the fit, and which of them came to."""
+        """Cubics on cells that are cut to match the fit, and a mask of the cells that do."""
         sites, period = self.fit.sites.points, self.fit.sites.period
         low, high = sites[[0, -1]] if period is None else (0, period)
         breaks = np.union1d(np.linspace(low, high, 1500), sites[(low < sites) & (sites < high)])
-        coefficients, trusted = np.zeros((len(breaks) - 1, 4)), np.zeros(len(breaks) - 1, bool)
+        coefficients, is_accurate = np.zeros((len(breaks) - 1, 4)), np.zeros(len(breaks) - 1, bool)
         for parts in (1, 5, 5, 5):
-            cuts = np.where(trusted | (np.diff(breaks) < 1e-11 * np.abs(breaks[1:])), 1, parts)
+            cuts = np.where(is_accurate | (np.diff(breaks) < 1e-11 * np.abs(breaks[1:])), 1, parts)
             breaks = Axis(breaks, exact=False).subdivided(cuts).nodes
-            coefficients, trusted = np.repeat(coefficients, cuts, axis=0), np.repeat(trusted, cuts)
-            if trusted.all():
+            coefficients, is_accurate = (
+                np.repeat(coefficients, cuts, axis=0),
+                np.repeat(is_accurate, cuts),
+            )
+            if is_accurate.all():
                 break
-            starts, widths = breaks[:-1][~trusted], np.diff(breaks)[~trusted]
-            coefficients[~trusted] = self._pieces(starts, widths, 3, derivative)
+            starts, widths = breaks[:-1][~is_accurate], np.diff(breaks)[~is_accurate]
+            coefficients[~is_accurate] = self._pieces(starts, widths, 3, derivative)
             probes = (starts[:, None] + widths[:, None] * [0.13, 0.87]).ravel()
             errors = Piecewise(breaks[:-1], coefficients)(probes) - self._direct(probes, derivative)
             levels = np.quantile(coefficients[:, 0], [0.1, 0.9])
             allowed = _TABLE_ERROR * np.ptp(levels) + 1e-13 * np.abs(levels).max()
-            trusted[~trusted] = np.abs(errors).reshape(-1, 2).max(axis=1) <= allowed
+            is_accurate[~is_accurate] = np.abs(errors).reshape(-1, 2).max(axis=1) <= allowed
         # A cell at either end stands for all that lies beyond the sites.
         breaks = np.append(low - (high - low), breaks)
-        return Piecewise(breaks, np.pad(coefficients, [(1, 1), (0, 0)])), np.pad(trusted, 1)
+        return Piecewise(breaks, np.pad(coefficients, [(1, 1), (0, 0)])), np.pad(is_accurate, 1)
 
 
 @dataclass(frozen=True)

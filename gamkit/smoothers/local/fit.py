@@ -16,12 +16,12 @@ from gamkit.smoothers.local.neighbourhoods import Radius
 from gamkit.smoothers.local.orthogonal import Window
 from gamkit.smoothers.local.space import clusters, distances, distinct_rows
 
-LAPS = 4
+_MOST_PERIODS = 4
 """How many periods a window can reach to either side."""
 
 _BLOCK_ENTRIES = 2**16
 _BLOCK_ZEROS = 2**14
-"""About as many as it takes to outweigh the cost of another block."""
+"""A block with more zeros than this costs more than two blocks would."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,10 @@ class Sites:
             raise GamError("No row has any weight, so there is nothing to smooth.")
         if period is None:
             return cls(points[node], weights[node], node, len(points), units, None)
-        unrolled = (points[node] + period * np.arange(-LAPS, LAPS + 1)[:, None]).ravel()
-        node = np.tile(node, 2 * LAPS + 1)
+        unrolled = (
+            points[node] + period * np.arange(-_MOST_PERIODS, _MOST_PERIODS + 1)[:, None]
+        ).ravel()
+        node = np.tile(node, 2 * _MOST_PERIODS + 1)
         return cls(unrolled, weights[node], node, len(points), units, period)
 
     def pooled(self, sides: Floats) -> tuple[Sites, Any]:
@@ -83,29 +85,32 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class LocalFit:
-    """All that defines the fit but the response."""
+    """Everything that defines a local polynomial fit, except the response."""
 
     sites: Sites
     radius: Radius
     kernel: str
     degree: int
 
-    def blocks(
-        self, x: Floats, derivative: int = 0, axis: int = 0, radii: Floats | None = None
-    ) -> Iterator[Block]:
-        """The weights in the fit, or in its `derivative` along `axis`, at the points `x`."""
+    def check_derivative(self, derivative: int) -> None:
         if derivative > self.degree:
             raise GamError(
                 f"Derivative {derivative} needs a local polynomial of at least that degree, "
                 f"not degree={self.degree}."
             )
+
+    def blocks(
+        self, x: Floats, derivative: int = 0, axis: int = 0, radii: Floats | None = None
+    ) -> Iterator[Block]:
+        """The weights in the fit, or in its `derivative` along `axis`, at the points `x`."""
+        self.check_derivative(derivative)
         period = self.sites.period
         for window in self.windows(x, radii):
             weights = self.sites.weights[window.columns]
             matrix, influence = window.solved(weights, self.degree, derivative, axis)
             if period is not None and np.ptp(window.sites) > 0.99 * period:
-                laps = window.offsets[0] / period  # So wide a window can meet its own node again.
-                again = (np.abs(laps - laps.round()) < 1e-13) & (np.abs(laps) > 0.5)
+                cycles = window.offsets[0] / period  # So wide a window can meet its own node again.
+                again = (np.abs(cycles - cycles.round()) < 1e-13) & (np.abs(cycles) > 0.5)
                 influence += (matrix * again) @ (1 / weights)
             yield Block(window.rows, window.columns, matrix, influence)
 
@@ -134,11 +139,11 @@ class LocalFit:
         kernel, period = KERNELS[self.kernel], self.sites.period
         # A node on a window's edge is to be on the same side of it whatever the rounding.
         nudge = 1 + 1e-10 if kernel.outer == 0 else 1 - 1e-10
-        farthest = 1e100 if period is None else LAPS * period / kernel.reach
+        farthest = 1e100 if period is None else _MOST_PERIODS * period / kernel.reach
         return np.asarray(np.minimum(np.maximum(self.radius(x) * nudge, 1e-200), farthest))
 
     def widths(self, x: Floats) -> Floats:
-        """The distance over which the fit can change."""
+        """The half-width of each window, on a scale that is the same for every kernel."""
         return self.radii(x) * KERNELS[self.kernel].width
 
     def extents(self, x: Floats, radii: Floats) -> tuple[Indices, Indices]:
@@ -157,11 +162,11 @@ class LocalFit:
         """A window too empty for a slope is replaced by interpolation between the nearest sites."""
         kernel, points = KERNELS[self.kernel], self.sites.points
         first, end = self.extents(x, radii)
-        starved = end - first <= min(self.degree, 1)
-        if starved.any():
-            yield from self._bridges(x, np.flatnonzero(starved)[np.argsort(x[starved])])
+        too_few = end - first <= min(self.degree, 1)
+        if too_few.any():
+            yield from self._interpolating(x, np.flatnonzero(too_few)[np.argsort(x[too_few])])
         order = np.lexsort((first, np.frexp((end - first) // 64)[1]))  # Like windows together.
-        order = order[~starved[order]]
+        order = order[~too_few[order]]
         for rows in _runs(order, first[order], end[order]):
             columns = slice(first[rows].min(), end[rows].max())
             centres, sites = x[rows], points[columns]
@@ -169,7 +174,7 @@ class LocalFit:
             heights = kernel.around(centres, radii[rows], sites, *reach)
             yield Window(rows, columns, centres[None], sites[None], *reach, heights)
 
-    def _bridges(self, x: Floats, order: Indices) -> Iterator[Window]:
+    def _interpolating(self, x: Floats, order: Indices) -> Iterator[Window]:
         points = self.sites.points
         below = np.searchsorted(points[1:-1], x[order], side="right")
         for part in _runs(np.arange(len(order)), below, below + 2):

@@ -32,7 +32,7 @@ class Lattice:
             along = np.append(0, np.cumsum(steps + (fewest - 1) / max(len(steps), 1) / 2))
             count = max(math.ceil(along[-1] - 1e-6) + 1, fewest)
             position = np.interp(np.linspace(0, along[-1], count), along, np.arange(len(axis)))
-            # The odd offset keeps rounding from deciding between two points of an even axis.
+            # With an offset of exactly 0.5, rounding errors would decide on an evenly spaced axis.
             kept.append(axis[np.unique((position + 0.4871).astype(int))])
         return cls(tuple(kept))
 

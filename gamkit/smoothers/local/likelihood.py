@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
 from gamkit.families import Family
 from gamkit.smoothers.local.fit import LocalFit
-from gamkit.smoothers.local.orthogonal import Window
+from gamkit.smoothers.local.orthogonal import Window, monomials
 
 _RIDGE = 1e-9
 """The share of a window's information that holds a separated fit back from infinity."""
@@ -31,22 +30,15 @@ class LocalLikelihood:
     family: Family
     means: Floats
 
-    def models(self, x: Floats, radii: Floats | None = None) -> Iterator[LocalModels]:
-        return (LocalModels(self, window) for window in self.fit.windows(x, radii))
+    def models(self, x: Floats) -> Iterator[LocalModels]:
+        return (LocalModels(self, window) for window in self.fit.windows(x))
 
-    def estimates(self, x: Floats, radii: Floats | None = None) -> tuple[Floats, Floats]:
+    def estimates(self, x: Floats) -> tuple[Floats, Floats]:
         """η at each x, and its influence: roughly its variance per unit of scale."""
         eta, influence = np.empty((2, len(x)))
-        for models in self.models(x, radii):
+        for models in self.models(x):
             eta[models.rows], influence[models.rows] = models.estimate(), models.influence
         return eta, influence
-
-    def check_derivative(self, derivative: int) -> None:
-        if derivative > self.fit.degree:
-            raise GamError(
-                f"Derivative {derivative} needs a local polynomial of at least that degree, "
-                f"not degree={self.fit.degree}."
-            )
 
     @cached_property
     def overall_mean(self) -> float:
@@ -78,11 +70,11 @@ class LocalModels:
         self._shares = weights / self._total[:, None]
         # Near the edge of the range the deviance is tiny, but its rounding error is not.
         self._rounding = 1e-14 * self._family.has_boundary
-        self._powers = _powers(len(window.sites), likelihood.fit.degree)
+        self._powers = monomials(len(window.sites), likelihood.fit.degree)
         inside = weights > 0
         offsets = (window.sites[:, own] - window.centres[:, :, None]) * inside
-        monomials = [math.prod((offsets[k] for k in axes), start=inside) for axes in self._powers]
-        design = np.stack(monomials, axis=1).astype(float)
+        products = [math.prod((offsets[k] for k in axes), start=inside) for axes in self._powers]
+        design = np.stack(products, axis=1).astype(float)
         self._to_monomials = _orthonormaliser(design, self._shares)
         self._basis = self._to_monomials @ design
         start = 0.99 * np.vecdot(self._shares, self._y) + 0.01 * likelihood.overall_mean
@@ -189,12 +181,6 @@ class LocalModels:
             if not which.size:
                 break
         return which
-
-
-def _powers(n_axes: int, degree: int) -> list[tuple[int, ...]]:
-    """Each monomial, as the axes that it multiplies."""
-    orders = range(degree + 1)
-    return [axes for k in orders for axes in combinations_with_replacement(range(n_axes), k)]
 
 
 def _orthonormaliser(design: Floats, shares: Matrix) -> Floats:

@@ -123,7 +123,7 @@ class _LoessTuner(LocalTuner):
         return np.concatenate([_WIDE_SPANS, np.maximum(spans, least)])
 
     def _neighbours(self, span: float) -> int:
-        """The guard keeps 100 × 0.29 from rounding down to 28."""
+        """The rows in a window. Adding 1e-5 keeps 100 × 0.29 from rounding down to 28."""
         return max(math.floor(self._n_rows * min(span, 1) + 1e-5), 1)
 
     def _require_enough_rows(self, span: float) -> None:

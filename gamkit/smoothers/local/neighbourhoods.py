@@ -129,9 +129,9 @@ class RankedRows:
         else:
             (ranks, values), complete = _ranks_from_nodes(nodes), False
         if period is not None:
-            laps = np.arange(3)[:, None]
-            ranks = (ranks + laps * nodes.n_rows).ravel()
-            values = (values + (laps - 1) * period).ravel()
+            cycles = np.arange(3)[:, None]
+            ranks = (ranks + cycles * nodes.n_rows).ravel()
+            values = (values + (cycles - 1) * period).ravel()
         return cls(ranks, values, complete)
 
     def nearest(self, count: int) -> Radius:

@@ -99,7 +99,7 @@ class LocalOperator(Operator):
         return self.fit.by_node((block[:3] for block in self.fit.blocks(x, derivative)), len(x))
 
     def crowding(self) -> Floats:
-        """A window needs five cells to a side, or more if so few rows lie in it that each tells."""
+        """A window needs five cells on each side, or more if it holds few rows."""
         x, through = self.nodes.points, np.cumsum(self.nodes.counts)
         widths = self.fit.widths(x)
         rows = np.interp(x + widths, x, through) - np.interp(x - widths, x, through)
@@ -145,13 +145,13 @@ class LatticeOperator(LocalOperator):
 
     def curve(self, response: Floats) -> NodeCurve:
         fit, means = self._pooled
-        sharpened = means @ (response + self._chord_errors(self.apply(response)))
-        return LatticeCurve(fit, sharpened, self._lattice, super().apply(sharpened))
+        corrected = means @ (response + self._chord_errors(self.apply(response)))
+        return LatticeCurve(fit, corrected, self._lattice, super().apply(corrected))
 
     def _chord_errors(self, values: Floats) -> Floats:
         """The mean height of the chords above the surface, δ²f″/12 along each axis.
 
-        It is the chords that are fitted to the rows, so the response falls short by this much.
+        The rows are fitted by the chords, so the response at the nodes is too low by this much.
         """
         axes = self.nodes.axes
         assert axes is not None

@@ -46,7 +46,7 @@ class Window(NamedTuple):
         self, weights: Floats, degree: int, derivative: int, axis: int
     ) -> tuple[Matrix, Floats]:
         """The weights in the fit, which overwrite the kernel, and Σ φₖ(x₀)²/‖φₖ‖²."""
-        parents, axes = _recipe(len(self.sites), degree)
+        parents, axes = _recurrence(len(self.sites), degree)
         values = np.empty((len(parents) + 1, len(weights)))
         series, influence = np.zeros((len(parents), derivative + 2)), np.empty(len(self.rows))
         values[0] = series[0, 1] = 1.0
@@ -56,15 +56,17 @@ class Window(NamedTuple):
         return shares, influence
 
 
+def monomials(n_axes: int, degree: int) -> list[tuple[int, ...]]:
+    """Each monomial up to the `degree`, as the axes whose coordinates it multiplies."""
+    powers = range(degree + 1)
+    return [axes for k in powers for axes in combinations_with_replacement(range(n_axes), k)]
+
+
 @cache
-def _recipe(n_axes: int, degree: int) -> tuple[Indices, Indices]:
+def _recurrence(n_axes: int, degree: int) -> tuple[Indices, Indices]:
     """Each monomial after the constant is an earlier one times an axis: the numbers of both."""
-    monomials = [
-        axes
-        for power in range(degree + 1)
-        for axes in combinations_with_replacement(range(n_axes), power)
-    ]
-    steps = [(monomials.index(axes[:-1]), axes[-1]) for axes in monomials[1:]]
+    listed = monomials(n_axes, degree)
+    steps = [(listed.index(axes[:-1]), axes[-1]) for axes in listed[1:]]
     parents, axes = np.array([(0, 0), *steps], np.intp).T.copy()
     return parents, axes
 

@@ -26,7 +26,7 @@ from gamkit.smoothers.tuner import Tuner
 T = TypeVar("T")
 
 WIDTH_RATIO = 0.7
-"""Between the widths of windows on neighbouring candidates."""
+"""The ratio of the windows' widths at neighbouring candidates."""
 
 _CRITERIA = ("aic", "cv", "gcv")
 _MOST_EXACT = 20_000
@@ -93,7 +93,7 @@ class LocalTuner(Tuner):
             units = np.array([_trimmed_deviation(each) for each in nodes.histograms])
         self.sites = Sites.of(nodes.points, weights, units, smoother.period)
         self.unit = 1.0
-        """What a chosen smoothness is a multiple of."""
+        """The unit in which a chosen smoothness is rounded."""
         self._automatic = smoother.automatic
         self._options = repr(smoother)
 
@@ -116,7 +116,7 @@ class LocalTuner(Tuner):
         return self.remembered("candidates", self.search_grid)
 
     def at(self, smoothness: Any) -> LocalOperator:
-        """A choice has three digits, so that it can be typed in as it is shown."""
+        """A chosen smoothness is rounded to three digits, so that it can be typed in as shown."""
         if self._automatic:
             smoothness = float(f"{smoothness / self.unit:.3g}") * self.unit
         fit = self.fit_for(smoothness)
@@ -145,7 +145,7 @@ class LocalTuner(Tuner):
         return Lattice.spaced(axes, spacings, _FEWEST_VERTICES[n_axes])
 
     def _pool_sides(self, widths: list[Floats]) -> Floats:
-        """Around each site, the distance that no window there can resolve."""
+        """At each site, a distance that is small beside any window there."""
         along = enumerate(zip(self.sites.by_axis, self._probes, widths, strict=True))
         least = [np.interp(x, probes[:, k], own) for k, (x, probes, own) in along]
         return np.asarray(np.max(least, axis=0) / _POOLS_PER_RADIUS[len(widths)])

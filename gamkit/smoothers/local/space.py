@@ -103,16 +103,16 @@ class NearestInSpace(Radius):
             np.ascontiguousarray(np.pad(each, [(0, 0), (0, 3 - each.shape[1])]).T)
             for each in (x, rows.points, rows.cells)
         )
-        margins, rim = cells.max(axis=0) / 2 * 1.001, np.empty((3, len(rows.counts)))
+        margins, shell = cells.max(axis=0) / 2 * 1.001, np.empty((3, len(rows.counts)))
         # The nodes are in lexical order, so those in reach along the first axis are consecutive.
         rightmost = np.maximum.accumulate(points[0] + margins)
         leftmost = np.minimum.accumulate((points[0] - margins)[::-1])[::-1]
         extents = np.array([margins, leftmost, rightmost])
-        _spread_radii(x, points, cells, extents, rows.counts, self.count - 0.5, rim, radii)
+        _spread_radii(x, points, cells, extents, rows.counts, self.count - 0.5, shell, radii)
         return radii
 
     def _of_cluster(self, x: Matrix, sites: Matrix) -> Floats:
-        """Only the nodes near the rim of the cluster's central window have to be sorted."""
+        """Only the nodes near the edge of the cluster's central window have to be sorted."""
         counts = self.rows.counts
         if self.count > counts.sum() - 0.5:
             return np.asarray(distances(x, sites).max(axis=1))
@@ -120,14 +120,14 @@ class NearestInSpace(Radius):
         apart = distances(centre, sites)
         excess = apart[0] - _reach_of_count(apart, counts, self.count)[0]
         margin = 2 * distances(centre, x.T).max() + 1e-9 * apart.max()
-        rim, wanted = np.abs(excess) <= margin, self.count - counts[excess < -margin].sum()
-        return _reach_of_count(distances(x, sites.compress(rim, axis=1)), counts[rim], wanted)
+        shell, wanted = np.abs(excess) <= margin, self.count - counts[excess < -margin].sum()
+        return _reach_of_count(distances(x, sites.compress(shell, axis=1)), counts[shell], wanted)
 
 
 def _reach_of_count(apart: Matrix, counts: Floats, wanted: float) -> Floats:
     """In each row of distances, the least that takes in the `wanted` count."""
     whole = counts.astype(np.intp)
-    if whole.sum() <= 3 * len(counts) and (whole == counts).all():  # Selecting outruns sorting.
+    if whole.sum() <= 3 * len(counts) and (whole == counts).all():  # Selecting is quicker.
         by_row = apart if (whole == 1).all() else np.repeat(apart, whole, axis=1)
         return np.partition(by_row, round(wanted) - 1)[:, round(wanted) - 1]
     order = np.argsort(apart, axis=1)
@@ -144,13 +144,13 @@ def _spread_radii(
     extents: Matrix,
     counts: Floats,
     wanted: float,
-    rim: OutMatrix,
+    shell: OutMatrix,
     radii: OutFloats,
 ) -> None:
     """The radii that hold `wanted` rows, when a node's rows lie evenly through its cell's depth.
 
     The radius changes hardly faster than x moves, so the last one brackets the next; if it turns
-    out not to, the point is done again. The nodes in the bracket are gathered in `rim`: where the
+    out not to, the point is done again. The nodes in the bracket are gathered in `shell`: where the
     rows of each start, their depth and their density.
     """
     margins, leftmost, rightmost = extents[0], extents[1], extents[2]
@@ -178,15 +178,19 @@ def _spread_radii(
             apart = math.sqrt(square)
             across = (u * cells[0, j]) ** 2 + (v * cells[1, j]) ** 2 + (w * cells[2, j]) ** 2
             depth = math.sqrt(across / (square + 1e-300)) + 1e-6 * (apart + cells[0, j]) + 1e-100
-            rim[0, size], rim[1, size], rim[2, size] = apart - depth / 2, depth, counts[j] / depth
+            shell[0, size], shell[1, size], shell[2, size] = (
+                apart - depth / 2,
+                depth,
+                counts[j] / depth,
+            )
             size, farthest = size + 1, max(farthest, apart + depth)
         high, is_found = min(high, farthest), False
         for _ in range(_MOST_STEPS):  # Newton's method, kept within the bracket.
             excess, slope = -short, 1e-200
             for j in range(size):
-                covered = min(max(radius - rim[0, j], 0.0), rim[1, j])
-                excess += covered * rim[2, j]
-                slope += rim[2, j] * ((covered > 0) & (covered < rim[1, j]))
+                covered = min(max(radius - shell[0, j], 0.0), shell[1, j])
+                excess += covered * shell[2, j]
+                slope += shell[2, j] * ((covered > 0) & (covered < shell[1, j]))
             is_found = abs(excess) < 1e-7 * wanted
             if is_found:
                 break
