@@ -47,7 +47,9 @@ class Quantile(Likelihood):
     loss: Loss | None = field(default=None, repr=False)
     curvature: float | None = None
     """The mean of ψ′ at the fit; `None` at first. Scores are bounded, so steps from afar would be
-    short, and the first is taken from the pilot."""
+    short, and the first ones are taken from the pilot."""
+    distance: float = math.inf
+    """During those, the mean distance of η from the pilot's quantile, in units of the spread."""
     wanted: tuple[float, ...] = ()
     """All that `gam()` was asked for."""
     name: str = "quantile"
@@ -100,12 +102,17 @@ class Quantile(Likelihood):
         return 1
 
     def started(self, offsets: Partitions[Observed]) -> Quantile:
-        return replace(self, curvature=None)
+        return replace(self, curvature=None, distance=math.inf)
 
     def improved(self, rows: Partitions[Observed]) -> tuple[Quantile, float]:
         """A fit draws rows towards itself, so the mean of ψ′ there overstates f."""
         assert self.loss is not None
         bandwidth, density = self.loss.bandwidth, self.loss.density
+        if self.curvature is None:
+            total, count = rows.total(_distances)
+            # Early steps are solved loosely, and where the noise is tiny one leaves η far off.
+            if 1 < total / count < self.distance / 2:
+                return replace(self, distance=total / count), 1.0
 
         def sums(piece: Observed) -> Floats:
             tail = np.exp(-np.abs(piece.y[:, 0] - piece.eta) / (piece.y[:, 1] * bandwidth))
@@ -186,3 +193,8 @@ class Quantile(Likelihood):
     def mean_name(self, response: str) -> str:
         which = "Quantile" if math.isnan(self.quantile) else f"{self.quantile:g} quantile"
         return f"{which} of {response}"
+
+
+def _distances(rows: Observed) -> Floats:
+    _, spread, pilot = rows.y.T
+    return np.array([np.sum(np.abs(rows.eta - pilot) / spread), len(spread)])
