@@ -20,8 +20,10 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 import gamkit
 from gamkit import DataError, GamError, gam
 from gamkit.families.registry import family_class
-from gamkit.families.special import gamma_functions
+from gamkit.families.special import gamma_functions, rising_factorial
+from gamkit.fitting.scoring import local_scoring
 from gamkit.testing import check_family
+from tests.benchmarks.families import simulate
 
 N = 600
 
@@ -494,3 +496,32 @@ def test_the_box_cox_normal_maximises_cole_and_greens_likelihood(data):
     assert fit.llf == pytest.approx(-loss(theta), rel=1e-10)
     assert np.abs(approx_fprime(theta, loss, centered=True) * se).max() < 1e-4
     np.testing.assert_allclose(se, np.diag(np.linalg.inv(approx_hess(theta, loss))) ** 0.5, 1e-3)
+
+
+def test_the_rising_factorial_is_the_product_of_its_factors():
+    size, y = np.meshgrid([1e-30, 0.01, 2.5, 999, 1001, 1e15], [0, 1, 7, 24, 25, 300])
+    factors = [np.arange(count) / own for own, count in zip(size.flat, y.flat, strict=True)]
+    log, slope = rising_factorial(size, y)
+    expected = [np.log1p(each).sum() for each in factors] - special.gammaln(y.ravel() + 1)
+    np.testing.assert_allclose(log.ravel(), expected, rtol=1e-10, atol=1e-9)
+    expected = [np.sum(1 / (1 + each)) for each in factors] / size.ravel()
+    np.testing.assert_allclose(slope.ravel(), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("can_fit_sample", [True, False])
+def test_a_start_from_a_sample_gives_the_same_fit(monkeypatch, can_fit_sample):
+    data = simulate("gaussian", 3000, 0)[0]
+    monkeypatch.setattr("gamkit.fitting.fit.chunks", lambda n: [slice(0, 1500), slice(1500, n)])
+    expected = gam("y ~ s(x0) + s(x1)", data, scale="~ s(x0)").predict_quantiles(q=0.9)
+    monkeypatch.setattr("gamkit.fitting.preview._FEWEST_ROWS", 0)
+    monkeypatch.setattr("gamkit.fitting.preview._SAMPLED_ROWS", 600)
+
+    def scoring(tasks):
+        if tasks[0].problem.n_rows < len(data) and not can_fit_sample:
+            raise DataError("The spread collapses.")
+        return local_scoring(tasks)
+
+    monkeypatch.setattr("gamkit.fitting.fit.local_scoring", scoring)
+    found = gam("y ~ s(x0) + s(x1)", data, scale="~ s(x0)").predict_quantiles(q=0.9)
+    assert found.equals(expected) != can_fit_sample
+    np.testing.assert_allclose(found, expected, atol=0.01)

@@ -140,8 +140,14 @@ class DistributionFitter(Fitter):
         controls = self.controls
         if cov_type.is_sandwich:
             return fit_all_with_design_effects(predictors, n_rows, controls, cov_type.n_clusters)
+        all_specs = [spec for own in terms for spec in own]
         return fit_together(
-            [stages(p.data, n_rows, p.parametric, p.specs, p.family, controls) for p in predictors]
+            [
+                stages(
+                    p.data, n_rows, p.parametric, p.specs, p.family, controls, all_specs=all_specs
+                )
+                for p in predictors
+            ]
         )
 
     def _with_classes(self, spec: ModelSpec, pieces: Partitions[Rows]) -> Conditional:

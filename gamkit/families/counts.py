@@ -12,10 +12,11 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from gamkit import defaults
-from gamkit.arrays import Floats, Mask, Matrix
+from gamkit.arrays import Floats, Mask, Matrix, OutFloats
 from gamkit.families.distribution import Distribution, Information, InverseLink, Parameter, Values
 from gamkit.families.likelihood import ResponseRange
-from gamkit.families.special import digamma_rise, log_rise
+from gamkit.families.special import rising_factorial
+from gamkit.grid.jit import compiled
 
 _RATE = Parameter("mean", "log", has_boundary=True, words=("log rate", "Rate ratio"))
 _ZERO = Parameter(
@@ -28,7 +29,8 @@ _ZERO = Parameter(
     formula="~ 1",
     words=("log odds of an excess zero", "Odds ratio of an excess zero"),
 )
-_LOG_MEANS, _LOG_ALPHAS = np.linspace(-6, 12, 73), np.linspace(-6, 6, 49)
+_LOG_SPACING = 0.25
+_LOG_MEANS, _LOG_ALPHAS = np.arange(-6, 12.1, _LOG_SPACING), np.arange(-6, 6.1, _LOG_SPACING)
 
 
 def _is_count(y: Floats) -> Mask:
@@ -79,9 +81,15 @@ class NegativeBinomial(_Counts):
         return stats.nbinom(1 / alpha, 1 / (1 + alpha * mean))
 
     def log_density(self, y: Floats, *values: Any) -> Floats:
-        mean, size = values[0], 1 / values[1]
-        own = xlogy(y, mean) - (size + y) * np.log1p(mean / size)
-        return np.asarray(own + log_rise(size, y) - gammaln(y + 1))
+        return self._parts(y, *values)[0]
+
+    def _parts(self, y: Floats, mean: Any, alpha: Any) -> tuple[Floats, Floats]:
+        """The log density, and the costly part of its derivative in the size 1/α."""
+        size, log_total = 1 / alpha, np.log1p(mean * alpha)
+        log_rise, digamma_rise = rising_factorial(size, y)
+        return y * np.log(mean + 1e-300) - (
+            size + y
+        ) * log_total + log_rise, digamma_rise - log_total
 
     def along(self, index: int, y: Floats, *values: Any) -> tuple[Floats, Any, Any]:
         if index:
@@ -90,27 +98,43 @@ class NegativeBinomial(_Counts):
         return self.log_density(y, *values), (y - values[0]) * precision, precision
 
     def derivatives(self, y: Floats, *values: Any) -> tuple[Values, Information]:
-        from scipy.ndimage import map_coordinates
+        return self.expansion(y, *values)[1:]
 
-        (mean, alpha), size = values, 1 / values[1]
-        share = mean / (size + mean)
-        by_size = digamma_rise(size, y) - np.log1p(mean / size) + (mean - y) / (size + mean)
-        places = np.broadcast_arrays(
-            *(
-                (np.log(np.atleast_1d(x)) - grid[0]) / (grid[1] - grid[0])
-                for x, grid in ((mean, _LOG_MEANS), (alpha, _LOG_ALPHAS))
-            )
-        )
-        factor = np.exp(map_coordinates(_log_factors(), places, order=1, mode="nearest"))
-        own = factor * share * np.maximum(share, defaults.LEAST_INFORMATION) / 2
-        precision = size / (mean * (size + mean))
-        # Near the Poisson limit the terms of `by_size` cancel, and its own limit takes over.
-        is_poisson = alpha * (y + mean) < 1e-6
-        by_alpha = np.where(is_poisson, ((y - mean) ** 2 - y) / 2, -(size**2) * by_size)
-        return [(y - mean) * precision, by_alpha], {
-            (0, 0): precision,
-            (1, 1): own * size**2,
-        }
+    def expansion(self, y: Floats, *values: Any) -> tuple[Floats, Values, Information]:
+        (mean, alpha), (log_density, by_size) = values, self._parts(y, *values)
+        residuals, rest, size_squared = y - mean, 1 / (1 + alpha * mean), 1 / (alpha * alpha)
+        by_alpha = size_squared * (alpha * residuals * rest - by_size)
+        # Near the Poisson limit those terms cancel, and the limit of their sum takes over.
+        if np.any(is_poisson := alpha * (y + mean) < 1e-6):
+            by_alpha = np.where(is_poisson, (residuals**2 - y) / 2, by_alpha)
+        share, precision = alpha * mean * rest, rest / mean
+        own = _factors(mean, alpha) * share * np.maximum(share, defaults.LEAST_INFORMATION) / 2
+        information = {(0, 0): precision, (1, 1): own * size_squared}
+        return log_density, [residuals * precision, by_alpha], information
+
+
+def _factors(mean: Any, alpha: Any) -> Floats:
+    """From the table of `_log_factors`."""
+    places = np.broadcast_arrays(
+        (np.log(mean) - _LOG_MEANS[0]) / _LOG_SPACING,
+        (np.log(alpha) - _LOG_ALPHAS[0]) / _LOG_SPACING,
+    )
+    out = np.empty(places[0].size)
+    rows, columns = (np.array(each, np.float64).ravel() for each in places)
+    _bilinear(_log_factors(), rows, columns, out)
+    return np.asarray(np.exp(out).reshape(places[0].shape))
+
+
+@compiled
+def _bilinear(table: Matrix, rows: Floats, columns: Floats, out: OutFloats) -> None:
+    """At fractional places in the table, and constant beyond its edges."""
+    for k in range(len(out)):
+        row = min(rows[k], table.shape[0] - 1.000001) if rows[k] > 0 else 0.0
+        column = min(columns[k], table.shape[1] - 1.000001) if columns[k] > 0 else 0.0
+        i, j = int(row), int(column)
+        upper = table[i, j] + (column - j) * (table[i, j + 1] - table[i, j])
+        lower = table[i + 1, j] + (column - j) * (table[i + 1, j + 1] - table[i + 1, j])
+        out[k] = upper + (row - i) * (lower - upper)
 
 
 @functools.cache

@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import gammaln
 
 from gamkit.arrays import Floats, OutMatrix
 from gamkit.grid.jit import compiled
 
-_LARGE = 1e3
+_LARGE, _MOST_FACTORS = 1e3, 24
 
 
 def gamma_functions(x: Any) -> tuple[Floats, Floats, Floats]:
@@ -45,20 +45,44 @@ def _gamma_functions(x: Floats, out: OutMatrix) -> None:
         out[2, row] = second + r + s / 2 + tail
 
 
-def log_rise(size: Any, y: Any) -> Floats:
-    """log Γ(size + y) − log Γ(size) − y·log(size), which tends to 0 as the size grows."""
-    plain = gammaln(size + y) - gammaln(size) - y * np.log(size)
-    if np.max(size, initial=0) < _LARGE:
-        return np.asarray(plain)
-    series = (size + y - 0.5) * np.log1p(y / size) - y - y / (12 * size * (size + y))
-    return np.asarray(np.where(size < _LARGE, plain, series))
+def rising_factorial(size: Any, y: Any) -> tuple[Floats, Floats]:
+    """log[Γ(size + y)/(Γ(size)·size^y·y!)] and ψ(size + y) − ψ(size), for whole numbers y.
+
+    Neither loses its digits as the size grows.
+    """
+    shape = np.broadcast_shapes(np.shape(size), np.shape(y))
+    if np.ndim(y) == 0 and y == 0:
+        return np.zeros(shape), np.zeros(shape)
+    size, y = (np.broadcast_to(each, shape).astype(np.float64).ravel() for each in (size, y))
+    out = np.empty((2, len(y)))
+    _by_factors(size, y, out)
+    np.log(out[0], out=out[0])
+    if len(rest := np.flatnonzero(~np.isfinite(out[0]))):
+        out[:, rest] = _by_gamma_functions(size[rest], y[rest])
+    log, slope = out.reshape(2, *shape)
+    return log, slope
 
 
-def digamma_rise(size: Any, y: Any) -> Floats:
-    """ψ(size + y) − ψ(size)."""
-    plain = digamma(size + y) - digamma(size)
-    if np.max(size, initial=0) < _LARGE:
-        return np.asarray(plain)
-    gap = y / (size * (size + y))
-    series = np.log1p(y / size) + gap / 2 + gap * (1 / size + 1 / (size + y)) / 12
-    return np.asarray(np.where(size < _LARGE, plain, series))
+@compiled
+def _by_factors(size: Floats, y: Floats, out: OutMatrix) -> None:
+    """Π(1 + k/size)/y!, and Σ 1/(size + k), over k < y. NaN where that would be slow."""
+    for row in range(len(y)):
+        alpha, product, slope, factorial = 1 / size[row], 1.0, 0.0, 1.0
+        if y[row] <= _MOST_FACTORS:
+            for k in range(int(y[row])):
+                factor = 1 + k * alpha
+                product, slope = product * factor, slope * factor + product
+                factorial *= k + 1
+        else:
+            product = math.nan
+        out[0, row], out[1, row] = product / factorial, alpha * (slope / product)
+
+
+def _by_gamma_functions(size: Floats, y: Floats) -> tuple[Floats, Floats]:
+    above, at = gamma_functions(size + y), gamma_functions(size)
+    log, slope = above[0] - at[0] - y * np.log(size), above[1] - at[1]
+    if (is_large := size >= _LARGE).any():
+        rise, gap = np.log1p(y / size), y / (size * (size + y))
+        log = np.where(is_large, (size + y - 0.5) * rise - y - gap / 12, log)
+        slope = np.where(is_large, rise + gap / 2 + gap * (1 / size + 1 / (size + y)) / 12, slope)
+    return log - gammaln(y + 1), slope

@@ -105,7 +105,11 @@ def fit_together(predictors: Sequence[Stages]) -> list[Fit]:
     tasks = [next(each) for each in predictors]
     fits: dict[int, Fit] = {}
     while len(fits) < len(predictors):
-        solutions = local_scoring(tasks)
+        try:
+            solutions = local_scoring(tasks)
+        except GamError as error:  # Only a fit to a sample goes on from this.
+            tasks = [each.throw(error) for each in predictors]
+            continue
         for k, own in enumerate(predictors):
             if k in fits:
                 fits[k] = Fit(*extract_predictor(solutions[k]), fits[k].pilot)
@@ -128,15 +132,19 @@ def stages(
     family: Likelihood,
     controls: Controls,
     is_only_predictor: bool = False,
+    all_specs: Sequence[TermSpec] = (),
 ) -> Stages:
-    """One predictor's fit. It hands out each problem in turn, and is sent its solution."""
+    """One predictor's fit. It hands out each problem in turn, and is sent its solution.
+
+    Several predictors start from a sample all together or not at all, as `all_specs` allow.
+    """
     robust = next((spec.label for spec in specs if spec.smoother.is_robust), None)
     if robust and not (family.is_linear and isinstance(data, InMemory)):
         raise GamError(
             f"{robust}: robust=True needs the gaussian family, the identity link and all the rows "
             "in memory."
         )
-    model = _Model(n_rows, parametric, family, controls, is_only_predictor)
+    model = _Model(n_rows, parametric, family, controls, is_only_predictor, all_specs)
     has_noise = any(isinstance(spec.smoother, Noise) for spec in specs)
     stand_ins = [
         replace(spec, smoother=stand_in(spec.smoother, spec.n_predictors, has_noise))
@@ -183,7 +191,7 @@ class _Model:
     family: Likelihood
     controls: Controls
     is_only_predictor: bool
-    """Whether it is the only linear predictor."""
+    all_specs: Sequence[TermSpec]
 
     def first_layouts(
         self, data: Partitions[Rows], specs: Sequence[TermSpec], known: Sequence[Layout] = ()
@@ -228,7 +236,7 @@ class _Model:
         else:
             problem = self._problem(data, self.n_rows, specs, layouts)
         if start is None and (sample := self._sample(data, specs)):
-            problem, start = self._previewed(problem, sample)
+            problem, start = yield from self._previewed(problem, sample)
         while True:
             solution = yield Task(
                 problem, self.family, controls, start, pilot.as_start if pilot else None
@@ -257,19 +265,18 @@ class _Model:
         return Problem(data, n_rows, self.parametric, specs, layouts, select, self.family)
 
     def _sample(self, data: Partitions[Rows], specs: Sequence[TermSpec]) -> InMemory[Rows] | None:
-        return sample_for(data, self.n_rows, specs, self.family) if self.is_only_predictor else None
+        specs = specs if self.is_only_predictor else self.all_specs
+        return sample_for(data, self.n_rows, specs, self.family)
 
-    def _previewed(self, whole: Problem, sample: InMemory[Rows]) -> tuple[Problem, Start | None]:
+    def _previewed(
+        self, whole: Problem, sample: InMemory[Rows]
+    ) -> Generator[Task, Solution, tuple[Problem, Start | None]]:
         """With a start from a rough fit to the `sample`, unless that is too small to be fitted."""
         specs, layouts = zip(*((term.spec, term.layout) for term in whole.terms), strict=True)
         controls = replace(self.controls, tol=_PREVIEW_TOL, max_iter=_PREVIEW_STEPS)
+        problem = self._problem(sample, sum(map(len, sample.pieces)), specs, layouts)
         try:
-            problem = self._problem(sample, sum(map(len, sample.pieces)), specs, layouts)
-            fit = Fit(
-                *extract_predictor(
-                    local_scoring([Task(problem, self.family, controls, None, None)])[0]
-                )
-            )
+            fit = Fit(*extract_predictor((yield Task(problem, self.family, controls, None, None))))
         except GamError:
             return whole, None
         if not fit.solution.converged or fit.solution.drift is not None:
