@@ -57,5 +57,9 @@ def _shared(value: float) -> Floats:
 
 
 def beside(first: Floats, others: Sequence[Floats]) -> Matrix:
-    """The vectors as columns, each of which is contiguous."""
-    return np.array([first, *others]).T
+    """The vectors as columns, each of which is contiguous.
+
+    If `first` is an earlier result, as in a fit that takes over its pilot's rows, the `others`
+    replace its later columns.
+    """
+    return np.array([first if first.ndim == 1 else first[:, 0], *others]).T
