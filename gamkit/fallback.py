@@ -25,21 +25,26 @@ def or_with_splines(
     has_converged: Callable[[_Result], bool],
 ) -> _Result:
     """The `fit` of these predictors; or if it fails, and one with splines does not, that one."""
-    try:
-        result: _Result | DivergenceError = fit(specs)
-    except DivergenceError as error:
-        result = error
-    if isinstance(result, DivergenceError) or not has_converged(result):
+
+    def attempt(specs: Sequence[ModelSpec]) -> tuple[_Result | DivergenceError, bool]:
+        try:
+            return (found := fit(specs)), has_converged(found)
+        except DivergenceError as error:
+            return error, False
+
+    result, is_good = attempt(specs)
+    if not is_good:
         splines = [replace(spec, terms=tuple(map(_as_spline, spec.terms))) for spec in specs]
         pairs = (zip(a.terms, b.terms, strict=True) for a, b in zip(specs, splines, strict=True))
         labels = dict.fromkeys(old.label for each in pairs for old, new in each if old is not new)
-        if labels and has_converged(second := fit(splines)):
+        second, is_good = attempt(splines) if labels else (result, False)
+        if is_good:
+            result = second
             warn(
                 f"The fit did not converge with the smoother of {', '.join(labels)}, so a spline "
                 "has taken its place. To keep that smoother, give it a small df.",
                 SmoothnessWarning,
             )
-            return second
     if isinstance(result, DivergenceError):
         raise result
     return result

@@ -20,7 +20,7 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 import gamkit
 from gamkit import DataError, GamError, gam
 from gamkit.families.registry import family_class
-from gamkit.families.special import gamma_functions, rising_factorial
+from gamkit.families.special import gamma_functions, negative_binomial_quantile, rising_factorial
 from gamkit.fitting.scoring import local_scoring
 from gamkit.testing import check_family
 from tests.benchmarks.families import simulate
@@ -525,3 +525,23 @@ def test_a_start_from_a_sample_gives_the_same_fit(monkeypatch, can_fit_sample):
     found = gam("y ~ s(x0) + s(x1)", data, scale="~ s(x0)").predict_quantiles(q=0.9)
     assert found.equals(expected) != can_fit_sample
     np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_quantiles_of_huge_counts_are_found_at_once():
+    q, mean, alpha = np.meshgrid([0.025, 0.975], [3, 9e6, 2e7, 1e20, 1e60], [1e-8, 0.5, 1e5])
+    found = negative_binomial_quantile(q, mean, alpha)
+    assert np.isfinite(found).all()
+    near = (mean < 1e8) & (alpha < 1)
+    expected = stats.nbinom.ppf(q[near], 1 / alpha[near], 1 / (1 + alpha * mean)[near])
+    np.testing.assert_allclose(found[near], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weighted_zero_inflated_fit_with_loess_converges(seed):
+    data = simulate("zero_inflated_poisson", 300, seed)[0]
+    weights = np.random.default_rng(seed).integers(1, 6, len(data))
+    with warnings.catch_warnings(action="ignore", category=gamkit.GamWarning):
+        fit = gam(
+            "y ~ lo(x0) + lo(x1)", data, "zero_inflated_poisson", zero="~ lo(x0)", weights=weights
+        )
+    assert fit.converged

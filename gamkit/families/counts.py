@@ -15,7 +15,7 @@ from gamkit import defaults
 from gamkit.arrays import Floats, Mask, Matrix, OutFloats
 from gamkit.families.distribution import Distribution, Information, InverseLink, Parameter, Values
 from gamkit.families.likelihood import ResponseRange
-from gamkit.families.special import rising_factorial
+from gamkit.families.special import negative_binomial_quantile, rising_factorial
 from gamkit.grid.jit import compiled
 
 _RATE = Parameter("mean", "log", has_boundary=True, words=("log rate", "Rate ratio"))
@@ -82,6 +82,9 @@ class NegativeBinomial(_Counts):
 
     def log_density(self, y: Floats, *values: Any) -> Floats:
         return self._parts(y, *values)[0]
+
+    def ppf(self, q: Any, *values: Any) -> Floats:
+        return negative_binomial_quantile(q, values[0], np.maximum(values[1], 1e-8))
 
     def _parts(self, y: Floats, mean: Any, alpha: Any) -> tuple[Floats, Floats]:
         """The log density, and the costly part of its derivative in the size 1/α."""

@@ -10,6 +10,7 @@ from scipy.special import betainc, gammainc, gammaincc, gammaln, log_ndtr, ndtr,
 from gamkit.arrays import Floats, Matrix
 from gamkit.errors import GamError
 from gamkit.families.likelihood import Residuals
+from gamkit.families.special import negative_binomial_quantile
 
 if TYPE_CHECKING:
     from gamkit.families.exponential import Family
@@ -111,14 +112,14 @@ def quantiles(family: Family, q: Floats, mean: Matrix, prior: Matrix, scale: flo
     if family.name == "poisson":
         return np.asarray(stats.poisson.ppf(q, mean * prior) / prior)
     if family.alpha is not None:
-        counts = stats.nbinom.ppf(q, prior / family.alpha, 1 / (1 + family.alpha * mean))
+        counts = negative_binomial_quantile(q, prior * mean, family.alpha / prior)
         return np.asarray(counts / prior)
     if family.var_power is not None and 1 < family.var_power < 2:
         return _tweedie_quantiles(family.var_power, *np.broadcast_arrays(q, mean, scale / prior))
-    distribution = matching_distribution(family, mean, scale / prior * family.variance(mean))
-    if distribution is None or family.is_quasi:
+    found = _matching_quantiles(family, q, mean, scale / prior * family.variance(mean))
+    if found is None or family.is_quasi:
         raise GamError(f"This {family.name} family has no distribution, and so no quantiles.")
-    return np.asarray(distribution.ppf(q))
+    return found
 
 
 def _tweedie_quantiles(power: float, q: Matrix, mean: Matrix, dispersion: Matrix) -> Matrix:
@@ -142,21 +143,21 @@ def observation_limits(
     variance = (dispersion * family.variance(mean) + error**2)[:, None]
     if family.name == "gaussian":
         return np.asarray(mean[:, None] + stdtrit(df, alpha / 2) * np.sqrt(variance) * [1, -1])
-    distribution = matching_distribution(family, mean[:, None], variance)
-    return distribution and np.asarray(distribution.ppf([alpha / 2, 1 - alpha / 2]))
+    return _matching_quantiles(
+        family, np.array([alpha / 2, 1 - alpha / 2]), mean[:, None], variance
+    )
 
 
-def matching_distribution(family: Family, mean: Floats, variance: Floats) -> Any:
-    """A SciPy distribution of the family's shape with these moments, if there is one."""
+def _matching_quantiles(family: Family, q: Any, mean: Floats, variance: Floats) -> Matrix | None:
+    """Of a distribution of the family's shape with these moments, if there is one."""
     from scipy import stats
 
     if family.name == "gamma":
-        return stats.gamma(mean**2 / variance, scale=variance / mean)
+        return np.asarray(stats.gamma.ppf(q, mean**2 / variance, scale=variance / mean))
     if family.name == "inverse_gaussian":
-        return stats.invgauss(variance / mean**2, scale=mean**3 / variance)
+        return np.asarray(stats.invgauss.ppf(q, variance / mean**2, scale=mean**3 / variance))
     if family.name in ("poisson", "quasipoisson", "negative_binomial"):
-        success = np.minimum(mean / variance, 1 - 1e-7)
-        return stats.nbinom(mean * success / (1 - success), success)
+        return negative_binomial_quantile(q, mean, np.maximum(variance / mean - 1, 1e-7) / mean)
     return None
 
 

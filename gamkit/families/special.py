@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaincinv, gammaln
 
 from gamkit.arrays import Floats, OutMatrix
 from gamkit.grid.jit import compiled
 
-_LARGE, _MOST_FACTORS = 1e3, 24
+_LARGE, _MOST_FACTORS, _HUGE_COUNT = 1e3, 24, 1e7
 
 
 def gamma_functions(x: Any) -> tuple[Floats, Floats, Floats]:
@@ -86,3 +86,16 @@ def _by_gamma_functions(size: Floats, y: Floats) -> tuple[Floats, Floats]:
         log = np.where(is_large, (size + y - 0.5) * rise - y - gap / 12, log)
         slope = np.where(is_large, rise + gap / 2 + gap * (1 / size + 1 / (size + y)) / 12, slope)
     return log - gammaln(y + 1), slope
+
+
+@np.errstate(all="ignore")
+def negative_binomial_quantile(q: Any, mean: Any, alpha: Any) -> Floats:
+    """For the variance μ + αμ². On huge counts SciPy's search never ends, so a gamma stands in."""
+    from scipy import stats
+
+    ratio = 1 + alpha * mean
+    is_huge = np.maximum(mean, ratio) > _HUGE_COUNT
+    found = np.asarray(stats.nbinom.ppf(q, 1 / alpha, np.where(is_huge, 1.0, 1 / ratio)))
+    if np.any(is_huge):
+        return np.where(is_huge, np.round(ratio * gammaincinv(mean / ratio, q)), found)
+    return found
