@@ -49,7 +49,7 @@ def joint_step(family: Conditional, scorers: Sequence[Scorer]) -> JointStep:
     blocks = [scorer.problem.blocks(scorer.coefficients) for scorer in scorers]
 
     def sums(pieces: tuple[Piece, ...]) -> tuple[Any, ...]:
-        y, prior = pieces[0].response, pieces[0].weights
+        y, prior = family.observed(pieces[0].response), pieces[0].weights
         etas = family.all_etas(list(map(Piece.predictor, pieces, blocks)))
         log_likelihood, scores, information = family.linked.expansion(y, etas, prior)
         by_block = [
