@@ -15,6 +15,7 @@ from gamkit.fitting.residuals import Residuals
 from gamkit.grid.matrices import block_slices
 from gamkit.grid.products import pairs
 from gamkit.grid.sparse import Pattern, SparseFactor
+from gamkit.terms.noise import NoiseTerm
 
 
 class RandomBlock:
@@ -86,7 +87,11 @@ class RandomFactor(SparseFactor):
         self._derivatives = {k: derivatives for k, (_, derivatives) in own.items()}
         entries = block.entries.copy()
         entries[block.places] += self._precision
-        super().__init__(block.pattern, entries)
+        # A series can take over nearly all of a crossed term's information. What is left is then no
+        # larger than the fill that an incomplete factor drops.
+        terms = block.terms.values()
+        has_series = any(isinstance(term, NoiseTerm) and len(term.linked) for term in terms)
+        super().__init__(block.pattern, entries, compensate=has_series)
 
     @cached_property
     def prior(self) -> SparseFactor:

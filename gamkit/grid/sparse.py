@@ -91,12 +91,16 @@ class Pattern:
 class SparseFactor:
     """The factorisation of the matrix whose lower triangle has `entries` on a `pattern`."""
 
-    def __init__(self, pattern: Pattern, entries: Floats) -> None:
+    def __init__(self, pattern: Pattern, entries: Floats, compensate: bool = False) -> None:
+        """Dropped fill is compensated for if a pivot fails, or from the start if `compensate`."""
         self.pattern, self.entries = pattern, entries
         self.diagonal = entries[pattern.starts[:-1]]
         self.lower = entries.copy()
         """D on the diagonal, and L below it."""
-        _factorise(pattern.starts, pattern.rows, self.lower)
+        is_positive = _factorise(pattern.starts, pattern.rows, self.lower, compensate)
+        if not (is_positive or pattern.is_complete):
+            self.lower[:] = entries
+            _factorise(pattern.starts, pattern.rows, self.lower, True)
         self.pivots = self.lower[pattern.starts[:-1]]
         """D. If H is a precision, that of each variable given the later ones."""
 
@@ -256,21 +260,30 @@ def _look_up(starts: Codes, rows: Codes, below: Codes, left: Codes, out: OutCode
 
 
 @compiled
-def _factorise(starts: Codes, rows: Codes, entries: OutFloats) -> None:
-    """Overwrite H with D on the diagonal and L below it. Fill outside the pattern is dropped."""
+def _factorise(starts: Codes, rows: Codes, entries: OutFloats, compensate: bool) -> bool:
+    """Overwrite H with D on the diagonal and L below it. Say if every pivot stayed positive.
+
+    Fill outside the pattern is dropped. To `compensate` is to add its size to both its diagonal
+    entries. Then LDLᵀ − H is positive semidefinite, and only rounding can spoil a pivot.
+    """
+    is_positive = True
     for j in range(starts.size - 1):
         first, stop = np.int64(starts[j]), np.int64(starts[j + 1])
         for a in range(first + 1, stop):
             share, column = entries[a] / entries[first], int(rows[a])
-            pivot = entries[starts[column]]
+            own = starts[column]
+            pivot = entries[own]
             for b in range(a, stop):
                 place = _find(starts, rows, int(rows[b]), column)
                 if place < rows.size:
                     entries[place] -= share * entries[b]
-            # Rounding, or dropped fill, must not leave a pivot without its sign.
-            if entries[starts[column]] < 1e-13 * pivot:
-                entries[starts[column]] = pivot
+                elif compensate:
+                    entries[own] += abs(share * entries[b])
+                    entries[starts[rows[b]]] += abs(share * entries[b])
+            if entries[own] < 1e-13 * pivot:
+                entries[own], is_positive = pivot, False
             entries[a] = share
+    return is_positive
 
 
 @compiled

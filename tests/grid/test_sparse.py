@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from gamkit import defaults
 from gamkit.grid.sparse import Pattern, SparseFactor
 
 
@@ -31,3 +32,21 @@ def test_it_agrees_with_dense_algebra(sizes, is_exact):
     assert factor.trace(*where, entries) == pytest.approx(
         [np.trace(inverse), len(matrix)], rel=error
     )
+
+
+@pytest.mark.parametrize("compensate", [False, True])
+def test_a_series_beside_crossed_factors_keeps_its_pivots(monkeypatch, compensate):
+    monkeypatch.setattr(defaults, "SPARSE_WORK", 0)
+    monkeypatch.setattr(defaults, "SPARSE_WORK_PER_ENTRY", 0)
+    rng, size = np.random.default_rng(0), 300
+    factors = [sparse.eye_array(10, format="csr")[rng.integers(10, size=size)] for _ in range(8)]
+    design = sparse.hstack([sparse.eye_array(size), *factors])
+    series = sparse.diags_array([-0.99, 1.99, -0.99], offsets=[-1, 0, 1], shape=(size, size))
+    matrix = design.T @ design + 0.01 * sparse.block_diag([series, sparse.eye_array(80)])
+    lower = sparse.tril(matrix, format="coo")
+    pattern = Pattern.of(lower.row, lower.col, size + 80)
+    entries = np.bincount(pattern.places(lower.row, lower.col), lower.data, len(pattern.rows))
+    factor, right = SparseFactor(pattern, entries, compensate), np.sin(np.arange(size + 80))
+    assert not pattern.is_complete
+    assert_allclose(factor.solve(right), np.linalg.solve(matrix.toarray(), right), atol=0.01)
+    assert factor.log_determinant == pytest.approx(np.linalg.slogdet(matrix.toarray())[1], abs=8)
