@@ -289,10 +289,6 @@ MOST_DENSE_BY_LEVELS = 20
 BY_LEVEL_COLUMNS, MOST_BY_LEVEL_COLUMNS = 12, 40
 """In the reduced system, for each such level: at first, and if it is rough or slow to settle."""
 
-LARGE_LEVEL_SHARE = 0.03
-"""Of the rows. If no factor holds the levels' means, a larger level is not eliminated for the
-standard errors, since those of its centred curve could be too large by this share."""
-
 MOST_LEVELS_AS_COLUMNS = 400
 """Up to this size a random term has its levels' whole covariance, and a score test."""
 
@@ -307,7 +303,7 @@ FEWEST_VALUES_TO_SMOOTH = 10
 
 MOST_LEVELS_BESIDE_SERIAL_NOISE = 150
 """Of the random terms but the two largest. Crossed with more, as in a wide table, serial noise has
-no exact factorisation, and a trial of it takes several times as long as the fit, or breaks down."""
+no exact factorisation, and a trial of it takes several times as long as the fit."""
 
 MOST_FIXED_LEVELS, FEWEST_ROWS_PER_FIXED_LEVEL = 10, 20
 """And a factor with more levels, or with a rarer one, is shrunk: a rare level's own estimate is

@@ -46,9 +46,8 @@ def data():
 
 
 def both_ways(monkeypatch, formula, data, **options):
-    """Dense, and then level by level, with the first level too large to be eliminated."""
+    """Dense, and then level by level."""
     fits = []
-    monkeypatch.setattr(defaults, "LARGE_LEVEL_SHARE", 0.2)
     for most in (100, 3):
         monkeypatch.setattr(defaults, "MOST_DENSE_BY_LEVELS", most)
         fits.append(gam(formula, data, tol=1e-4, noise="independent", **options))
@@ -115,8 +114,7 @@ def test_errors_are_those_of_the_dense_system(monkeypatch, data, formula, family
     agree(lambda each: each.average_effect("x")["se"])
     agree(lambda each: each.partial_effect(TERM, reference={"g": 3})["se"])
     agree(lambda each: each.partial_effect(TERM, reference={"x": 0.5})["se"])
-    # A curve that is centred over all the levels is allowed its level's share of the rows.
-    agree(lambda each: each.partial_effect(TERM)["se"], 0.1 if "s(x, 3)" in formula else 2e-3)
+    agree(lambda each: each.partial_effect(TERM)["se"])
     agree(lambda each: each.partial_effect(TERM, simultaneous=True).eval("upper - lower"), 0.1)
 
 
@@ -125,6 +123,7 @@ def test_errors_are_those_of_the_dense_system(monkeypatch, data, formula, family
     [
         ("y ~ g + s(x, by=g) + s(z) + re(h)", {}),
         ("count ~ g + s(x, by=g) + s(z)", {"family": "poisson", "select": True}),
+        ("y ~ s(x, by=g) + s(z, by=g)", {}),
         ("y ~ g + lo(x, by=g) + w", {}),
     ],
 )
@@ -134,16 +133,24 @@ def test_smoothness_is_chosen_as_in_the_dense_system(monkeypatch, data, formula,
     assert np.abs((found.predicted_mean - expected.predicted_mean) / expected.se_mean).max() < 0.05
     assert_allclose(found.se_mean, expected.se_mean, rtol=0.02)
     assert_allclose(fit.edf, dense.edf, rtol=0.005)
+    term = next(label for label in fit.edf.index if "by=" in label)
+    for asked in ({}, {"reference": {"g": 3}}, {"reference": {"x": 0.5}}, {"derivative": 1}):
+        ours, theirs = (each.partial_effect(term, **asked)["se"] + 1e-6 for each in (fit, dense))
+        # A direction whose gain is at the cut-off can be in only one, and moves its level's errors.
+        gaps = (ours / theirs - 1).abs()
+        assert gaps.quantile(0.8) < 0.01
+        assert gaps.max() < 0.1
     logs = (np.log(each.smooth_table().filter(like="pvalue")) for each in (fit, dense))
     assert_allclose(*logs, rtol=0.1)
 
 
 def test_draws_and_files_keep_the_levels_independent(monkeypatch, data, tmp_path):
-    dense, fit = both_ways(monkeypatch, f"y ~ g + {TERM} + s(z, 3)", data)
+    dense, fit = both_ways(monkeypatch, f"y ~ {TERM} + s(z, 3)", data)
     fit.save(tmp_path / "fit.gam")
     rows = pd.DataFrame({"g": np.arange(9), "x": 0.2, "z": 0.5})
     expected = np.cov(dense.draws(rows, n=4000, seed=0))
     for each in (gamkit.load(tmp_path / "fit.gam"), pickle.loads(pickle.dumps(fit))):
+        assert_allclose(*(own.partial_effect(TERM)["se"] for own in (each, dense)), atol=1e-4)
         assert_allclose(np.cov(each.draws(rows, n=4000, seed=0)), expected, atol=expected.max() / 9)
 
 
@@ -169,7 +176,6 @@ def test_models_that_join_the_levels_are_solved_whole(monkeypatch, data):
 @pytest.mark.parametrize("name", [k for k, m in MODELS.items() if m.formula.endswith("by=Mare)")])
 def test_levels_that_are_eliminated_are_close_to_mgcvs(monkeypatch, name):
     monkeypatch.setattr(defaults, "MOST_DENSE_BY_LEVELS", 3)
-    monkeypatch.setattr(defaults, "LARGE_LEVEL_SHARE", 1.0)
     distance, ratio_of_errors = agreement(name)
     assert distance <= BOUND
     assert 0.8 < ratio_of_errors < 1.25

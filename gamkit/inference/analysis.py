@@ -122,7 +122,7 @@ class Preparation:
         own = [dense(block.model @ root[span]) for block, span in parametric]
         for term in terms:
             if isinstance(term, _Curves) and term.means is not None:
-                own[0][0] += self.system.mean(term.block, term.means, root)
+                own[0][0] += self.system.mean(term.block, term.means, root)[0]
         params = design_coefficients(problem, np.vstack(own))
         if has_pilot:
             params[:, -1] = fit.predictor.params - basis.predictor.params
@@ -232,9 +232,10 @@ class _Curves(_Term):
 
     def uncertainty(self, system: JointSystem, root: Matrix, scale: float) -> CurveUncertainty:
         (loadings, normals), curves = self._loadings(system, root), []
-        for fit, directions, own in zip(self._fits, self._directions, loadings, strict=True):
+        for level, (fit, directions) in enumerate(zip(self._fits, self._directions, strict=True)):
             bias, departure = None, self._departure[fit.weighted.component.cells]
             if self._has_bias:
+                own = normals.centred(level, loadings[level]) if normals else loadings[level]
                 bias = smoothing_bias(fit, directions, own, departure)
             curves.append(reported_errors(self.term, fit, directions, bias))
         basis = self.term.function([own for own, _ in curves])

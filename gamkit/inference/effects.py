@@ -13,7 +13,7 @@ from gamkit.arrays import Floats, Matrix
 from gamkit.errors import GamError
 from gamkit.formula import ParametricTerm, Predictor, SmoothTerm
 from gamkit.inference.fitted import Derived, FittedModel
-from gamkit.inference.posterior import CurveUncertainty
+from gamkit.inference.posterior import CurveUncertainty, LevelNormals
 from gamkit.inference.prediction import check_range
 from gamkit.inference.transformed import Transform
 from gamkit.terms.rows import SmoothColumns
@@ -186,10 +186,13 @@ class SmoothEffect(Effect):
         return self.model.smooths[self.position].is_random and not self.term.is_missingness
 
     @property
-    def n_level_normals(self) -> int:
+    def _level_normals(self) -> LevelNormals | None:
         uncertainty = self.derived.analysis.posterior.smooths[self.position]
-        normals = uncertainty.normals if isinstance(uncertainty, CurveUncertainty) else None
-        return normals.n_own if normals else 0
+        return uncertainty.normals if isinstance(uncertainty, CurveUncertainty) else None
+
+    @property
+    def n_level_normals(self) -> int:
+        return normals.n_own if (normals := self._level_normals) else 0
 
     @property
     def by_factor(self) -> Predictor | None:
@@ -262,14 +265,21 @@ class SmoothEffect(Effect):
             value, loadings = value + part.value, loadings + part.loadings
         if derivative == 1 and (biased := self._with_local_bias):
             return Estimate(value, loadings, biased.slope_bias_variance(columns))
+        if not derivative and (normals := self._level_normals) and normals.mean is not None:
+            with_mean = np.vecdot(loadings[:, : normals.n_own], normals.mean[columns.level])
+            return Estimate(value, loadings, -2 * with_mean)
         return Estimate(value, loadings, errors.own_variance)
 
     def own_covariance(
         self, one: Sequence[Floats], other: Sequence[Floats], derivative: int
     ) -> Floats | float:
-        if derivative or not (errors := self._with_local_bias):
-            return 0.0
-        return errors.bias_covariance(self._columns(one), self._columns(other))
+        shared: Floats | float = 0.0
+        if not derivative and (errors := self._with_local_bias):
+            shared = errors.bias_covariance(self._columns(one), self._columns(other))
+        if not derivative and (normals := self._level_normals) and normals.mean is not None:
+            # The term's mean cancels in a difference, and so must the allowance for it.
+            shared += sum(self._estimate(each, 0).own_variance for each in (one, other)) / 2
+        return shared
 
     @property
     def _with_local_bias(self) -> CurveUncertainty | None:

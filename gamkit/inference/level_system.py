@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gamkit import defaults
 from gamkit.arrays import Floats, Indices, Mask, Matrix
 from gamkit.fitting.level_system import LevelSystem
 from gamkit.fitting.levels import mapped_levels
@@ -36,19 +35,15 @@ from gamkit.inference.term_tests import Alternatives
 
 
 def eliminated_levels(solution: Solution) -> Indices | None:
-    """Each coefficient's level, if the fit's levels were eliminated and can be so again."""
-    problem, levels = solution.problem, solution.problem.levels
-    if levels is None or not solution.coupling.model.system.is_sparse:
+    """Each coefficient's level, if the fit's levels were eliminated and can be so again.
+
+    They cannot if a term's mean has no intercept to go to; see `LevelJointSystem.mean`.
+    """
+    problem, aliasing = solution.problem, solution.aliasing
+    terms = (k for k, term in problem.curve_terms.items() if term.spec.has_many_levels)
+    if not problem.parametric.has_intercept and any(map(aliasing.is_centred_overall, terms)):
         return None
-    for position, term in problem.curve_terms.items():
-        if term.spec.has_many_levels and solution.aliasing.is_centred_overall(position):
-            if not problem.parametric.has_intercept:
-                return None
-            # A level's part in the term's mean is taken to be small; see `LevelJointSystem.mean`.
-            shares = np.bincount(levels[problem.smooth_slices[position]] + 1, term.prior)
-            large = np.flatnonzero(shares > defaults.LARGE_LEVEL_SHARE * shares.sum()) - 1
-            levels = np.where(np.isin(levels, large), BORDER, levels)
-    return levels if (levels != BORDER).any() else None
+    return problem.levels if solution.coupling.model.system.is_sparse else None
 
 
 class _Level(NamedTuple):
@@ -138,19 +133,19 @@ class LevelJointSystem:
         own.eliminate_zeros()
         return sparse.hstack([own, sparse.csr_array(shared[: self.size])], format="csr")
 
-    def mean(self, block: int, weights: Floats, root: Any) -> Floats:
-        """The loadings of a sum of a block's columns that reaches over all the levels.
+    def mean(self, block: int, weights: Floats, root: Any) -> tuple[Floats, Matrix]:
+        """The loadings of a term's mean, which has these `weights` on a block's columns.
 
-        The part from the levels' own normal variables gets one more, which is taken to be
-        independent of them. The sum moves from a term to the intercept, so predictions are exact.
-        A centred curve's variance is too large by twice the variance of the overall mean.
+        It loads on every level's own normal variables, as the second result shows. In the first,
+        one more variable takes their place. The mean only moves from the term to the intercept, so
+        that changes no prediction; for the term alone, see `LevelNormals.mean`.
         """
         rows, count = root[self.model[block]], self.n_level_normals
-        owners = self._owners[self.model[block]] + 1
-        by_level = sparse.csr_array((weights, (owners, np.arange(len(owners))))) @ rows[:, :count]
-        loadings = np.asarray(weights @ rows)
-        loadings[:count], loadings[count] = 0.0, np.linalg.norm(by_level.data)
-        return loadings
+        places = self._owners[self.model[block]] + 1, np.arange(len(weights))
+        summing = sparse.csr_array((weights, places), (len(self._members) + 1, len(weights)))
+        loadings, by_level = np.asarray(weights @ rows), dense(summing @ rows[:, :count])[1:]
+        loadings[:count], loadings[count] = 0.0, np.linalg.norm(by_level)
+        return loadings, by_level
 
     def adjusted(self, block: int, extras: Indices, removed: Indices) -> Any:
         """As in `JointSystem`. Of a whole term's, those between two levels are left out."""
@@ -172,7 +167,7 @@ class LevelJointSystem:
         return self._of_term(self._extras[block][extras], removed)[1]
 
     def _of_term(self, chosen: Indices, removed: Indices) -> tuple[Any, Matrix]:
-        """The first of the `chosen` is the fitted term, whose products with all are kept."""
+        """The first of the `chosen` is the fitted term. It alone lies in the border."""
         is_used = self._is_model.copy()
         is_used[removed] = False
         levels, corner, root = self._eliminated(is_used)
@@ -229,21 +224,23 @@ def level_loadings(
     on_trends: Any,
     beyond: Any,
     spans: Iterable[tuple[slice, slice]],
-    mean: Floats | None,
+    means: tuple[Floats, Matrix] | None,
     n_level_normals: int,
 ) -> tuple[list[Matrix], LevelNormals]:
     """Each level's rows of two sparse arrays, on only the normal variables that they use.
 
-    The loadings of a `mean` are taken from each level's first row, which is its constant's.
+    The first of the `means` is taken from each level's first row, which is its constant's.
     """
     on_trends, loadings, normals = sparse.csr_array(on_trends), [], []
-    mean = np.zeros(beyond.shape[1]) if mean is None else mean
+    mean, by_level = means or (0.0, None)
+    if by_level is not None and not by_level.any():  # The term lies in the border.
+        by_level = None
     for trend, directions in spans:
         rows = np.vstack([dense(on_trends[trend]), dense(beyond[directions])])
         rows[0] -= mean
         normals.append(np.flatnonzero(rows.any(axis=0)))
         loadings.append(rows[:, normals[-1]])
-    return loadings, LevelNormals(beyond.shape[1], n_level_normals, tuple(normals))
+    return loadings, LevelNormals(beyond.shape[1], n_level_normals, tuple(normals), by_level)
 
 
 def level_concurvity(

@@ -107,7 +107,7 @@ def _simultaneous_multiple(
         return 0.0
     random = np.random.default_rng(0)
     by_level, shared = np.hsplit(curve.loadings[varies] / se[varies, None], [n_own])
-    own = np.sqrt(np.broadcast_to(curve.own_variance, se.shape)[varies]) / se[varies]
+    own = np.sqrt(np.broadcast_to(curve.own_variance, se.shape)[varies].clip(0)) / se[varies]
     # Principal components: few of them matter, and they do not depend on the order of the terms.
     if len(shared) < shared.shape[1]:
         shared = np.transpose(np.linalg.qr(shared.T, mode="r"))

@@ -29,6 +29,21 @@ class LevelNormals:
     them, cannot."""
     used: tuple[Indices, ...]
     """For each level, the entries that the columns of its loadings refer to."""
+    mean: Matrix | None = None
+    """If the term is centred over all levels, that mean's loadings on each level's own entries.
+
+    The curves' loadings have entry `n_own` of ξ in their place, as if it were independent of them.
+    """
+
+    def centred(self, level: int, loadings: Matrix) -> Matrix:
+        """One level's loadings, with its own part in the `mean` allowed for."""
+        if self.mean is None:
+            return loadings
+        used, own, exact = self.used[level], self.mean[level], loadings.copy()
+        exact[0, used < self.n_own] -= own[used[used < self.n_own]]
+        stand_in = used == self.n_own
+        exact[0, stand_in] = -np.sqrt(np.maximum(exact[0, stand_in] ** 2 - own @ own, 0))
+        return exact
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,8 @@ class CurveUncertainty:
         assert self.bias is not None
         a, b = (self._prior_bias.at(each).loadings for each in (one, other))
         sizes = np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
+        if self.normals:
+            a[one.level != other.level, : self.normals.n_own] = 0.0
         correlation = np.divide(np.vecdot(a, b), sizes, out=np.ones(len(sizes)), where=sizes > 0)
         return np.asarray(np.abs(self.bias(one) * self.bias(other)) * (correlation - 1))
 
@@ -91,7 +108,8 @@ class CurveUncertainty:
         """The bias that the prior implies: the Bayesian error less the sampling error."""
         levels = zip(self.narrowing, self.loadings, strict=True)
         excess = tuple((np.sqrt(1 - by**2)[:, None] * own)[:-1] for by, own in levels)
-        return CurveUncertainty(self.basis, excess, tuple(np.ones(len(own)) for own in excess))
+        narrowing = tuple(np.ones(len(own)) for own in excess)
+        return CurveUncertainty(self.basis, excess, narrowing, None, self.normals)
 
     def cubics(self, level: int = 0, *, hold: bool = False) -> Piecewise | None:
         """One level's `basis` as piecewise cubics that hold beyond its range too, if it is such."""

@@ -78,6 +78,8 @@ def _check_uncertainty(
             largest = max((each.max(initial=0) for each in normals.used), default=0)
             require(max(largest, normals.n_own) < normals.size == n_normals, problem)
             require(len(widths) > 1 and widths == [len(each) for each in normals.used], problem)
+            shape = len(widths), normals.n_own
+            require(normals.mean is None or normals.mean.shape == shape, problem)
         rows = [len(each) for each in uncertainty.loadings]
         require(rows == [len(each) for each in uncertainty.narrowing], problem)
         if uncertainty.bias is not None:

@@ -152,6 +152,7 @@ class LevelNormals(Record):
     size: Count
     n_own: Count
     used: tuple[Annotated[str, Array("normals*", dtype="<i8", valid=not_negative)], ...]
+    mean: Annotated[str, Array("levels", "normals")] | None = None
 
 
 class CurveUncertainty(Record, tag="curve"):
