@@ -23,7 +23,7 @@ from gamkit.fitting.long_series import Factored, factored, has_long_series
 from gamkit.fitting.problem import Problem
 from gamkit.fitting.random_block import RandomFactor, random_block
 from gamkit.fitting.residuals import Residuals
-from gamkit.grid.matrices import Cholesky, hstack
+from gamkit.grid.matrices import Cholesky, hstack, permuted
 from gamkit.grid.products import mapped
 
 DAMPING = 1e-9
@@ -97,7 +97,7 @@ class ReducedSystem:
                     self.shared[rows, places] = mapped(residuals.table(block, other), own)
 
     def _products(self, residuals: Residuals) -> Any:
-        return residuals.gram(self.maps).take(self._order, 0).take(self._order, 1)
+        return permuted(residuals.gram(self.maps), self._order)
 
     def reduce(self, scores: Floats) -> Reduced:
         """(X U Z)ᵀWr, from all blocks' scores."""
@@ -205,7 +205,7 @@ class Absorbed:
 class _PenalisedGram(Cholesky):
     def __init__(self, absorbed: Absorbed, diagonal: Floats) -> None:
         self._absorbed, gram = absorbed, absorbed.gram
-        super().__init__(gram + np.diag(diagonal + DAMPING * np.abs(gram.diagonal())))
+        super().__init__(gram, diagonal + DAMPING * np.abs(gram.diagonal()))
 
     @cached_property
     def covariance(self) -> Matrix:

@@ -57,13 +57,15 @@ def orthonormal(columns: Matrix, weights: Floats, negligible: float) -> Matrix:
 class Cholesky:
     """Factors a cross-product matrix after scaling it to a unit diagonal."""
 
-    def __init__(self, gram: Matrix) -> None:
-        self._units = 1 / np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-        scaled = gram * self._units * self._units[:, None]
+    def __init__(self, gram: Matrix, added: Floats | float = 0.0) -> None:
+        """Of `gram` with something `added` to its diagonal."""
+        self._units = 1 / np.sqrt(np.maximum(gram.diagonal() + added, 1e-300))
         # Columns can overlap exactly. Their errors are then huge rather than undefined.
         for ridge in (1e-13, 1e-9, 1e-5):
+            scaled = gram * self._units
+            scaled *= self._units[:, None]
             scaled.flat[:: len(gram) + 1] = 1 + ridge
-            self._factor, failed = lapack.dpotrf(scaled.T)
+            self._factor, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
             if not failed and np.isfinite(self._factor.diagonal()).all():
                 return
         raise GamError(
@@ -93,8 +95,22 @@ class Cholesky:
         return np.asarray(root)
 
     def inverse(self) -> Matrix:
-        root = self.inverse_root()
-        return root @ root.T
+        if not len(self._units):
+            return np.empty((0, 0))
+        upper = lapack.dlauum(self.inverse_root(), overwrite_c=True)[0]
+        inverse = upper + upper.T
+        inverse.flat[:: len(upper) + 1] /= 2
+        return np.asarray(inverse)
+
+
+def permuted(matrix: Matrix, order: Indices) -> Matrix:
+    """With its rows and columns in this `order`. It is done in place, a strip at a time."""
+    strips = [slice(first, first + 512) for first in range(0, len(order), 512)]
+    for strip in strips:
+        matrix[strip] = matrix[strip].take(order, 1)
+    for strip in strips:
+        matrix[:, strip] = matrix[order, strip]
+    return matrix
 
 
 def dense(matrix: Any) -> Matrix:

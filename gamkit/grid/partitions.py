@@ -26,13 +26,14 @@ def add(left: Any, right: Any) -> Any:
     return left + right
 
 
-def sum_in_parallel(function: Callable[[T], R], items: Sequence[T]) -> R:
-    """The sum of `function` of each item, of which only a few are held at a time."""
+def sum_in_parallel(function: Callable[[T], R], items: Sequence[T], most: int = _BATCHES) -> R:
+    """The sum of `function` of each item, of which at `most` so many are held at a time."""
 
     def total(batch: Sequence[T]) -> R:
         return functools.reduce(add, map(function, batch))
 
-    batches = [items[first::_BATCHES] for first in range(min(len(items), _BATCHES))]
+    count = min(len(items), most, _BATCHES)
+    batches = [items[first::count] for first in range(count)]
     return functools.reduce(add, in_parallel(total, batches))
 
 

@@ -19,6 +19,9 @@ from gamkit.grid.threads import chunks, in_parallel
 _LARGEST_DENSE_DIAGONAL = 256
 _CELLS_AT_A_TIME = 2**19
 _MOST_CELLS_KEPT = 2**24
+_MOST_CELLS_OF_SUMS = 2**21
+_MOST_WRITTEN = 1500
+"""Columns of smooths. Each thread holds their products."""
 
 Tables: TypeAlias = dict[tuple[int, int], Any]
 """BᵢᵀWBⱼ for pairs of blocks with i ≤ j."""
@@ -133,7 +136,7 @@ def gram(
         for k, own in zip(narrow, block_slices(widths[k] for k in narrow), strict=True):
             bases[k].rows(rows).write(maps[k], root, columns, own.start)
         others = (bases[k].rows(rows).collect_columns(columns, root).T for k in wide)
-        return [columns.T @ columns, *others]
+        return [columns.T @ columns, *map(mapped, others, (maps[k] for k in wide))]
 
     def fill_between_wide(pair: tuple[int, int]) -> None:
         left, right = pair
@@ -145,13 +148,14 @@ def gram(
         result[spans[right], spans[left]] = block.T
 
     result = np.empty((sum(widths), sum(widths)))
-    length = max(_CELLS_AT_A_TIME // (len(written) + 1), 2048)
+    length = max(_CELLS_AT_A_TIME // (len(written) + 1), 1024)
     stretches = [(piece, rows) for piece in pieces for rows in chunks(len(piece.weights), length)]
-    own, *crossed = sum_in_parallel(with_narrow, stretches)
+    at_a_time = max(_MOST_CELLS_OF_SUMS // (len(written) * len(result) + 1), 2)
+    own, *crossed = sum_in_parallel(with_narrow, stretches, at_a_time)
     result[written[:, None], written] = own
-    for k, table in zip(wide, crossed, strict=True):
-        result[written, spans[k]] = mapped(table, maps[k])
-        result[spans[k], written] = result[written, spans[k]].T
+    for k, block in zip(wide, crossed, strict=True):
+        result[written, spans[k]], result[spans[k], written] = block, block.T
+    del own, crossed
     in_parallel(fill_between_wide, [(wide[j], wide[k]) for j, k in pairs(len(wide))])
     return result
 
@@ -223,5 +227,6 @@ def _worth_tabulating(
     tabulating = np.cumsum([0, *np.tril(tables).sum(axis=1)])
     left = np.cumsum([0, *(widths[k] for k in smooths[::-1])])[::-1]
     passes = 1 + len(factors) + np.arange(len(left))
-    writing = left * (passes * (1.2 * n_rows + 4000) + n_rows * left / 30)
+    writing = left * n_rows * (passes * (0.5 + left / 500) + left / 60) + passes * 20_000
+    writing[:-1][left[:-1] > _MOST_WRITTEN] = np.inf
     return sorted(factors + smooths[: np.argmin(tabulating + writing)])
