@@ -93,6 +93,8 @@ def _hiding_a_signal(solution: Solution) -> list[int]:
         totals, squares = table[table[:, 1] > 0].T / [[solution.scale**0.5], [solution.scale]]
         units = np.sqrt(squares.mean()) if len(squares) else 1.0
         totals, squares = totals / units, squares / units**2
-        if totals[1:] @ totals[:-1] > defaults.HIDDEN_SIGNAL * np.sqrt(squares[1:] @ squares[:-1]):
+        # A curve chosen at a larger scale leaves more in the residuals, whatever its grid.
+        limit = defaults.HIDDEN_SIGNAL * max(terms[position].spec.design_effect, 1)
+        if totals[1:] @ totals[:-1] > limit * np.sqrt(squares[1:] @ squares[:-1]):
             found.append(position)
     return found if solution.scale > solution.least_scale or family.known_scale else []
