@@ -18,6 +18,8 @@ from gamkit.smoothers.nodes import Nodes
 
 _LEAST_SHARE = 0.25
 """Of the rows in a typical window. On an even design, the windows at the ends hold twice this."""
+_FEWEST_ROWS = 30
+"""In a long tail, a widened window holds no more rows than a typical one, or than this."""
 _LONG_TAILED = 20
 """A range, in interquartile ranges. That of a million normal rows is about 7."""
 _LARGEST_TIE = 0.01
@@ -26,11 +28,15 @@ _TYPICAL = np.linspace(0.02, 0.98, 25)
 
 
 def needs_widening(nodes: Nodes) -> bool:
-    """Where an isolated row must not be interpolated, and in a very long tail."""
+    """Where a lone row must not be interpolated, and in a very long tail."""
     rows = nodes.histograms[0]
-    through = np.cumsum(_without_masses(rows.counts))
-    lower, upper = rows.values[np.searchsorted(through, through[-1] * np.array([0.25, 0.75]))]
-    return bool(nodes.is_guarded or np.ptp(rows.values) > _LONG_TAILED * (upper - lower))
+    return nodes.is_guarded or _is_long_tailed(rows.values, _without_masses(rows.counts))
+
+
+def _is_long_tailed(values: Floats, counts: Floats) -> bool:
+    through = np.cumsum(counts)
+    lower, upper = values[np.searchsorted(through, through[-1] * np.array([0.25, 0.75]))]
+    return bool(np.ptp(values) > _LONG_TAILED * (upper - lower))
 
 
 def _without_masses(counts: Floats) -> Floats:
@@ -44,15 +50,18 @@ class Widening:
 
     around: Neighborhoods
     kernel: str
+    is_long_tailed: bool
 
     @classmethod
     def of(cls, points: Floats, counts: Floats, kernel: str, period: float | None) -> Widening:
         counts = _without_masses(counts)
+        is_long_tailed = _is_long_tailed(points, counts)
         if period is not None:
             points = np.concatenate([points - period, points, points + period])
             counts = np.tile(counts, 3)
         before = np.concatenate([[0], np.cumsum(counts)])
-        return cls(Neighborhoods(points, counts, before, 1, symmetric=False, degree=0), kernel)
+        around = Neighborhoods(points, counts, before, 1, symmetric=False, degree=0)
+        return cls(around, kernel, is_long_tailed)
 
     def bandwidths(self, bandwidth: float, at: Floats | None = None) -> tuple[Floats, Floats]:
         """`at` or the points, and there the `bandwidth` or one that reaches its share of rows."""
@@ -62,8 +71,15 @@ class Widening:
         radius = 1.5 * bandwidth / per_distance
         centres = points[np.searchsorted(before[1:], before[-1] * _TYPICAL)]
         starts, stops = before[np.searchsorted(points, [centres - radius, centres + radius])]
-        least = max(int(_LEAST_SHARE * np.median(stops - starts)), 1)
-        at = points if at is None else at
-        first, stop = replace(self.around, k=least).ranges(at)
-        distances = np.maximum(at - points[first], points[stop - 1] - at)
-        return at, np.maximum(bandwidth, per_distance * distances)
+        usual, at = np.median(stops - starts), points if at is None else at
+        wanted = per_distance * self._distances(at, max(int(_LEAST_SHARE * usual), 1))
+        if self.is_long_tailed:  # From far out that would take in the bulk, and extrapolate it.
+            widest = self._distances(at, max(int(usual), _FEWEST_ROWS))
+            wanted = np.minimum(wanted, widest / KERNELS[self.kernel].width)
+        return at, np.maximum(bandwidth, wanted)
+
+    def _distances(self, at: Floats, count: int) -> Floats:
+        """To the `count`-th nearest row."""
+        first, stop = replace(self.around, k=count).ranges(at)
+        points = self.around.points
+        return np.asarray(np.maximum(at - points[first], points[stop - 1] - at))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from scipy.special import ndtr
 
 from gamkit import gam, load, smooth
 from gamkit.smoothers.widening import Widening
@@ -94,3 +95,15 @@ def test_constant_weights_change_nothing(kind):
     y = np.sin(4 * x) + 0.3 * rng.normal(size=500)
     weighted = smooth(x, y, kind, weights=np.full(500, 2.0))
     assert_allclose(weighted.fittedvalues, smooth(x, y, kind).fittedvalues, atol=1e-6)
+
+
+def test_a_window_far_out_in_a_tail_does_not_extrapolate_the_slope_of_the_bulk():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=15_000)
+    truth = 0.5 * np.sin(6 * ndtr(z))
+    x, y = np.exp(1.5 * z), rng.normal(truth)
+    local, classical = (
+        np.mean((smooth(x, y, kind).fittedvalues - truth)[z > 1.3] ** 2)
+        for kind in ("kernel", "nadaraya_watson")
+    )
+    assert local < 2 * classical
