@@ -296,7 +296,7 @@ def test_the_built_in_families_keep_the_contract(name, values):
 
 @pytest.mark.parametrize("name", ["multinomial", "ordinal"])
 def test_the_families_of_classes_keep_the_contract(name):
-    family = family_class(name)().learnt("abcd", np.ones(4), False)
+    family = family_class(name)().with_classes("abcd", np.ones(4), False)
     check_family(family, [0.5, 1, 2.5], skip="fit")
 
 

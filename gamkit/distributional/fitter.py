@@ -94,7 +94,7 @@ class DistributionFitter(Fitter):
         )
 
     def _learnt(self, learner: Callable[..., Any], formula: str, data: Any) -> list[Any]:
-        """Each formula, on the rows that all can use. Only the first tells of those left out."""
+        """Each formula, on the rows that all can use. Only the first warns of missing rows."""
         formulas, learnt = _all_formulas(formula, self.family, self.family_options), list[Any]()
         for own in formulas:
             also = [each for each in formulas if each != own]
@@ -156,7 +156,7 @@ class DistributionFitter(Fitter):
             return self.family
         count = len(classes)
         weights = pieces.total(lambda rows: np.bincount(rows.y.astype(int), rows.weights, count))
-        return self.family.learnt(classes, 1.0 * weights, bool(spec.smooth_terms))
+        return self.family.with_classes(classes, 1.0 * weights, bool(spec.smooth_terms))
 
 
 def _without_plain_boundaries(fits: Sequence[Fit]) -> list[Fit]:

@@ -102,7 +102,7 @@ class DistributionResults(GAMResults):
     # Prediction
 
     def _shared_out(self, names: Iterable[Any]) -> list[list[Any]]:
-        """For each predictor, those of some terms that it has. Each must be in at least one."""
+        """Which of the named terms each predictor has. Every name must be in at least one."""
         shares: list[list[Any]] = [[] for _ in self._parts]
         for name in names:
             errors = []

@@ -4,10 +4,10 @@ from gamkit.families.conditional import Conditional
 from gamkit.families.distribution import Distribution, Parameter
 from gamkit.families.exponential import Family, make_family
 from gamkit.families.likelihood import (
-    Allowance,
     Likelihood,
     NullFit,
     Observed,
+    RemlAdjustment,
     Residuals,
     ResponseRange,
     Working,
@@ -17,7 +17,6 @@ from gamkit.families.registry import is_registered, make_likelihood, register_fa
 
 __all__ = [
     "LINKS",
-    "Allowance",
     "Conditional",
     "Distribution",
     "Family",
@@ -25,6 +24,7 @@ __all__ = [
     "NullFit",
     "Observed",
     "Parameter",
+    "RemlAdjustment",
     "Residuals",
     "ResponseRange",
     "Working",

@@ -27,7 +27,7 @@ class _Classes(Distribution):
     information_is_observed = True
     mean_link = "logit"
 
-    def learnt(self, classes: Sequence[Any], weights: Floats, is_penalised: bool) -> Self:
+    def with_classes(self, classes: Sequence[Any], weights: Floats, is_penalised: bool) -> Self:
         return replace(
             self, classes=tuple(classes), shares=tuple((weights / weights.sum()).tolist())
         )
@@ -55,13 +55,13 @@ class Multinomial(_Classes):
     own_link = "logit"
     support = ResponseRange(np.isfinite, "", classes="unordered")
 
-    def learnt(self, classes: Sequence[Any], weights: Floats, is_penalised: bool) -> Self:
+    def with_classes(self, classes: Sequence[Any], weights: Floats, is_penalised: bool) -> Self:
         """Penalties on log odds depend on the reference, so the levels' order must not pick it.
 
         The commonest class is taken, since the odds against it are the best determined.
         """
         order = sorted(range(len(classes)), key=lambda k: (-weights[k], str(classes[k])))
-        own = super().learnt(classes, weights, is_penalised)
+        own = super().with_classes(classes, weights, is_penalised)
         return replace(own, reference=order[0] if is_penalised else 0)
 
     @functools.cached_property
@@ -186,17 +186,21 @@ class Ordinal(_Classes):
         """The observed information, which is positive definite, and simpler than the expected."""
         below, above, _ = self._tails(y, values)
         lower, upper = below * (1 - below), above * (1 - above)
-        pulls = 1 / np.expm1(np.diff([-np.inf, 0.0, *values[1:], np.inf]))
-        bends = pulls * (1 + pulls)
+        gap_slopes = 1 / np.expm1(np.diff([-np.inf, 0.0, *values[1:], np.inf]))
+        gap_curvatures = gap_slopes * (1 + gap_slopes)
         scores, information = [below - above], {(0, 0): lower + upper}
         for k in range(1, len(values)):  # The k-th cut point lies between classes k and k + 1.
             is_under, is_over = y == k, y == k + 1
-            scores.append(is_under * (above + pulls[k]) - is_over * (below + pulls[k + 1]))
+            scores.append(
+                is_under * (above + gap_slopes[k]) - is_over * (below + gap_slopes[k + 1])
+            )
             shared = is_under * upper + is_over * lower
             information[0, k] = -shared
-            information[k, k] = shared + is_under * bends[k] + is_over * bends[k + 1]
+            information[k, k] = (
+                shared + is_under * gap_curvatures[k] + is_over * gap_curvatures[k + 1]
+            )
             if k > 1:
-                information[k - 1, k] = -bends[k] * is_under
+                information[k - 1, k] = -gap_curvatures[k] * is_under
         return scores, information
 
     def calibration(self, index: int, y: Floats, *values: Any) -> tuple[Floats, Floats]:

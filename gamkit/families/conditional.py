@@ -18,10 +18,10 @@ from gamkit.errors import DataError, GamError
 from gamkit.families import constants
 from gamkit.families.distribution import Distribution, Parameter
 from gamkit.families.likelihood import (
-    Allowance,
     Likelihood,
     NullFit,
     Observed,
+    RemlAdjustment,
     Residuals,
     ResponseRange,
     Working,
@@ -49,11 +49,11 @@ class Conditional(Likelihood):
     """The one that is this likelihood's η."""
     levels: tuple[float, ...] = ()
     """Each parameter on its link's scale: a constant's estimate, or a predictor's start."""
-    origins: tuple[float, ...] = ()
-    """The same, as the response's moments suggest."""
+    moment_levels: tuple[float, ...] = ()
+    """Each parameter on its link's scale, as the response's mean and variance suggest."""
     leverage: float = 0.0
     """The mean's df for each row; 0 without smooth terms, when the fit is plain ML."""
-    pulls: dict[int, float] = dataclasses.field(default_factory=dict)
+    laplace_scores: dict[int, float] = dataclasses.field(default_factory=dict)
     """What integrating out random effects adds to the scores of the other constants."""
 
     @classmethod
@@ -122,8 +122,10 @@ class Conditional(Likelihood):
 
     # Predictors
 
-    def learnt(self, classes: Sequence[Any], weights: Floats, is_penalised: bool) -> Conditional:
-        own = self.distribution.learnt(classes, weights, is_penalised)
+    def with_classes(
+        self, classes: Sequence[Any], weights: Floats, is_penalised: bool
+    ) -> Conditional:
+        own = self.distribution.with_classes(classes, weights, is_penalised)
         return replace(self, distribution=own, modelled=_modelled(own.parameters, {}))
 
     @property
@@ -159,7 +161,7 @@ class Conditional(Likelihood):
         etas[self.modelled.index(self.index)] = eta
         return response, self.all_etas(etas)
 
-    def stretches(self, rows: Observed) -> Iterator[tuple[Floats, list[Any], Floats]]:
+    def in_chunks(self, rows: Observed) -> Iterator[tuple[Floats, list[Any], Floats]]:
         """The rows, a few at a time so that their many intermediate values stay in the cache."""
         for own in chunks(len(rows.eta), _ROWS_IN_CACHE):
             yield *self.unpacked(rows.y[own], rows.eta[own]), rows.weights[own]
@@ -199,8 +201,8 @@ class Conditional(Likelihood):
         levels[own] = np.clip(extra, *self.linked.limits[own].T)
         return replace(self, levels=tuple(levels.tolist()))
 
-    def nudged(self, step: float) -> dict[int, Likelihood]:
-        """A spread is left to `tilt`."""
+    def perturbed(self, step: float) -> dict[int, Likelihood]:
+        """Not a spread, for which `reml_score` already allows."""
         others = (k for k in self.constant if not self.distribution.parameters[k].power)
         return {k: replace(self, levels=tuple(moved(self.levels, k, step))) for k in others}
 
@@ -210,13 +212,13 @@ class Conditional(Likelihood):
     def null_fit(self, offsets: Partitions[Observed]) -> NullFit:
         return NullFit(self.levels[self.index], 1.0, 1.0)
 
-    def rebalanced(
-        self, rows: Partitions[Observed], has_intercept: Sequence[bool], used: Allowance
+    def improved_with_intercepts(
+        self, rows: Partitions[Observed], has_intercept: Sequence[bool], reml: RemlAdjustment
     ) -> tuple[Conditional, float, Floats]:
-        own = replace(self, leverage=used.leverage, pulls=used.pulls)
+        own = replace(self, leverage=reml.leverage, laplace_scores=reml.laplace_scores)
         return constants.improved(own, rows, has_intercept)
 
-    def tilt(self, k: int, y: Floats) -> Any:
+    def reml_score(self, k: int, y: Floats) -> Any:
         """What each row's score for a parameter gains when the mean's terms are integrated out.
 
         They leave −½·log|H| in the likelihood, whose slope in a row's log precision is minus half
@@ -235,8 +237,8 @@ class Conditional(Likelihood):
             )
             total += log
         if self.parameter.power:
-            tilt = self.tilt(self.index, y)
-            scores, total = scores + tilt, total + np.sum(tilt * eta)
+            reml_score = self.reml_score(self.index, y)
+            scores, total = scores + reml_score, total + np.sum(reml_score * eta)
         is_valid = math.isfinite(total) and weights.min(initial=0) >= 0
         pearson = float(scores @ (scores / (weights + 1e-300)))
         return Working(weights, scores, -2 * total if is_valid else math.inf, pearson)

@@ -29,7 +29,7 @@ _MOST_HALVINGS = 30
 def started(family: Conditional, offsets: Partitions[Observed]) -> Conditional:
     """The best constants. The rows' η, and any in their y, are the offsets."""
     n_parameters = len(family.distribution.parameters)
-    family = replace(family, levels=(0.0,) * n_parameters, leverage=0.0, pulls={})
+    family = replace(family, levels=(0.0,) * n_parameters, leverage=0.0, laplace_scores={})
 
     def moments(rows: Observed) -> tuple[Floats, Floats]:
         y, etas = family.unpacked(rows.y, rows.eta)
@@ -44,29 +44,31 @@ def started(family: Conditional, offsets: Partitions[Observed]) -> Conditional:
     with np.errstate(all="ignore"):
         values = family.distribution.start(mean, variance / total)
         pairs = zip(family.linked.links, values, strict=True)
-        origins = np.array([float(link(np.float64(value))) for link, value in pairs])
-    if not np.isfinite(origins).all():
+        moment_levels = np.array([float(link(np.float64(value))) for link, value in pairs])
+    if not np.isfinite(moment_levels).all():
         raise family.no_valid_fit()
-    family = replace(family, levels=tuple(origins.tolist()), origins=tuple(origins.tolist()))
+    family = replace(
+        family, levels=tuple(moment_levels.tolist()), moment_levels=tuple(moment_levels.tolist())
+    )
     shifts = np.zeros(n_parameters)
-    shifts[[*family.modelled]] = (origins - sums[2:] / total)[[*family.modelled]]
-    shifts = _climbed(family, offsets, shifts, np.ones(n_parameters, bool))[0]
-    shifts[family.constant] += origins[family.constant]
+    shifts[[*family.modelled]] = (moment_levels - sums[2:] / total)[[*family.modelled]]
+    shifts = _maximised(family, offsets, shifts, np.ones(n_parameters, bool))[0]
+    shifts[family.constant] += moment_levels[family.constant]
     return replace(family, levels=tuple(shifts.tolist()))
 
 
 def improved(
     family: Conditional, rows: Partitions[Observed], has_intercept: Sequence[bool]
 ) -> tuple[Conditional, float, Floats]:
-    """See `Likelihood.rebalanced`."""
+    """See `Likelihood.improved_with_intercepts`."""
     parameters, modelled = family.distribution.parameters, [*family.modelled]
     is_free = np.ones(len(parameters), bool)
     is_free[modelled] = has_intercept
-    shifts, change = _climbed(family, rows, np.zeros(len(parameters)), is_free)
+    shifts, change = _maximised(family, rows, np.zeros(len(parameters)), is_free)
     return family.with_extra(family.extra + shifts[family.constant]), change, shifts[modelled]
 
 
-def _climbed(
+def _maximised(
     family: Conditional, rows: Partitions[Observed], shifts: Floats, is_free: Mask
 ) -> tuple[Floats, float]:
     """Shifts of all η that raise the likelihood, and the first step in standard errors."""
@@ -120,9 +122,9 @@ def _sums(
         value, scores, information = 0.0, np.zeros(size), np.zeros((size, size))
         ends = np.full((size, 2), -np.inf)
         for k in watched:
-            scores[k] = np.broadcast_to(family.tilt(k, piece.y), len(piece.eta)).sum()
+            scores[k] = np.broadcast_to(family.reml_score(k, piece.y), len(piece.eta)).sum()
             value += scores[k] * shifts[k]
-        for y, etas, prior in family.stretches(piece):
+        for y, etas, prior in family.in_chunks(piece):
             etas = [eta + shift for eta, shift in zip(etas, shifts, strict=True)]
             log_likelihood, own, products = linked.expansion(y, etas, prior)
             value += log_likelihood
@@ -137,8 +139,8 @@ def _sums(
     value, scores, information, ends = rows.total(
         of_piece, lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2], np.maximum(a[3], b[3]))
     )
-    pulls = np.array([family.pulls.get(k, 0.0) for k in range(size)])
-    return value + pulls @ shifts, scores + pulls, information, ends
+    laplace_scores = np.array([family.laplace_scores.get(k, 0.0) for k in range(size)])
+    return value + laplace_scores @ shifts, scores + laplace_scores, information, ends
 
 
 def _check_spread(family: Conditional, ends: Matrix) -> None:
@@ -148,7 +150,7 @@ def _check_spread(family: Conditional, ends: Matrix) -> None:
             continue
         # How far the least log standard deviation lies below the response's, and the greatest.
         tightest = ends[k, 0] if each.power > 0 else -ends[k, 1]
-        fall = each.power * (tightest - family.origins[k]) / 2
+        fall = each.power * (tightest - family.moment_levels[k]) / 2
         is_uneven = abs(each.power) * ends[k].sum() / 2 > defaults.COLLAPSED_SPREAD
         if fall > defaults.COLLAPSED_SPREAD * (1 if is_uneven else 2):
             remedy = "Leave those rows out, or give scale= a simpler formula."

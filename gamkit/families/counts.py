@@ -205,7 +205,8 @@ class _ZeroInflated(_Counts):
         share, mixed = np.where(is_count, 1.0, counted), {}
         for j, k in combinations_with_replacement(wanted, 2):
             expected = rest * information.get((j, k), 0) - zero * counted * at_zero[j] * at_zero[k]
-            # A sure excess zero says nothing of the counts. This factor has the expectation 1.
+            # A row that is surely an excess zero says nothing about the counts.
+            # This factor has the expectation 1.
             mixed[j, k] = (np.maximum(expected, 0) if j == k else expected) * (share / rest)
         mixed |= {(j, last): chance * at_zero[j] / total for j in wanted}
         least = defaults.LEAST_INFORMATION / (zero * rest)

@@ -148,7 +148,7 @@ class Distribution(ABC):
         """A replaced `mean` in SQL, from the parameters in SQL. Classes have an entry each."""
         return None
 
-    def learnt(self, classes: Sequence[Any], weights: Floats, is_penalised: bool) -> Self:
+    def with_classes(self, classes: Sequence[Any], weights: Floats, is_penalised: bool) -> Self:
         """For a response with these `classes`, of these total `weights`."""
         return self
 

@@ -17,10 +17,10 @@ from gamkit.errors import DataError, GamError
 from gamkit.families import responses, tweedie
 from gamkit.families.kinds import KINDS, RANGES, SYNONYMS, is_positive, name_of_kind
 from gamkit.families.likelihood import (
-    Allowance,
     Likelihood,
     NullFit,
     Observed,
+    RemlAdjustment,
     Residuals,
     ResponseRange,
     Working,
@@ -90,8 +90,8 @@ class Family(Likelihood):
     def n_extra(self) -> int:
         return int(self.estimates_alpha or self.estimates_power)
 
-    def rebalanced(
-        self, rows: Partitions[Observed], has_intercept: Sequence[bool], used: Allowance
+    def improved_with_intercepts(
+        self, rows: Partitions[Observed], has_intercept: Sequence[bool], reml: RemlAdjustment
     ) -> tuple[Family, float, Floats]:
         if self.var_power is not None:
             power, change = tweedie.improved_power(
@@ -103,7 +103,7 @@ class Family(Likelihood):
                 np.zeros(1),
             )
         assert self.alpha is not None
-        alpha, change = improved_alpha(rows, self.mean, self.alpha, used.pulls.get(0, 0.0))
+        alpha, change = improved_alpha(rows, self.mean, self.alpha, reml.laplace_scores.get(0, 0.0))
         return replace(self, alpha=alpha), change, np.zeros(1)
 
     @property
@@ -113,7 +113,7 @@ class Family(Likelihood):
     def with_extra(self, extra: Floats) -> Family:
         return replace(self, alpha=math.exp(extra[0])) if len(extra) else self
 
-    def nudged(self, step: float) -> dict[int, Likelihood]:
+    def perturbed(self, step: float) -> dict[int, Likelihood]:
         return {0: replace(self, alpha=self.alpha * (1 + step))} if self.alpha else {}
 
     def null_fit(self, offsets: Partitions[Observed]) -> NullFit:

@@ -59,7 +59,7 @@ class Working(NamedTuple):
     pearson: float
     """The weighted sum of squares of the working residuals."""
     nuisance: Callable[[bool], Nuisance] | None = None
-    """If the information is not diagonal, what makes the rest of it: exactly, or nearly so."""
+    """Gives the information's part off the diagonal, if any. The argument asks for it exactly."""
     smoother_weights: Floats | None = None
     """Weights for the smoothers alone, where some of `weights` are too small to trust."""
 
@@ -78,13 +78,13 @@ class NullFit(NamedTuple):
     """The limits of the scale at which smoothness is chosen."""
 
 
-class Allowance(NamedTuple):
-    """What extra parameters must allow for, as the first predictor's terms are integrated out."""
+class RemlAdjustment(NamedTuple):
+    """What the extra parameters' scores gain when the first predictor is integrated out."""
 
     leverage: float
     """Its df for each row, where a spread is to be fitted by REML; otherwise 0."""
-    pulls: dict[int, float]
-    """What its random terms add to the scores of the parameters that are `nudged`."""
+    laplace_scores: dict[int, float]
+    """What its random terms add to the scores of the parameters that are `perturbed`."""
 
 
 class Residuals(NamedTuple):
@@ -199,13 +199,13 @@ class Likelihood(ABC):
         """With better extra parameters for these η, and how far they moved in standard errors."""
         return self, 0.0
 
-    def rebalanced(
-        self, rows: Partitions[Observed], has_intercept: Sequence[bool], used: Allowance
+    def improved_with_intercepts(
+        self, rows: Partitions[Observed], has_intercept: Sequence[bool], reml: RemlAdjustment
     ) -> tuple[Self, float, Floats]:
         """`improved`, and shifts of those predictors that have an intercept to go with it."""
         return *self.improved(rows), np.zeros(len(has_intercept))
 
-    def nudged(self, step: float) -> dict[int, Likelihood]:
+    def perturbed(self, step: float) -> dict[int, Likelihood]:
         """With each extra parameter moved in turn, of those that shape the working weights."""
         return {}
 

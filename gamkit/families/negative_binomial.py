@@ -16,13 +16,13 @@ _LIMITS = math.log(1e-7), math.log(1e5)
 
 
 def improved_alpha(
-    rows: Partitions[Observed], mean: Callable[[Floats], Floats], alpha: float, pull: float
+    rows: Partitions[Observed], mean: Callable[[Floats], Floats], alpha: float, laplace_score: float
 ) -> tuple[float, float]:
     """Newton's steps on log(alpha): the new alpha, and the first step in standard errors.
 
-    `pull` is what random effects add to the score. It grows as a power of alpha, which cancels most
-    of the curvature where they can take the overdispersion themselves. Steps that ignored this
-    would be far too short.
+    `laplace_score` is what random effects add to the score. It grows as a power of alpha, which
+    cancels most of the curvature where they can take the overdispersion themselves. Steps that
+    ignored this would be far too short.
     """
 
     def prepare(piece: Observed) -> tuple[Floats, ...]:
@@ -33,12 +33,12 @@ def improved_alpha(
         return piece.y, mean(piece.eta), weights, values, totals
 
     prepared = rows.map(prepare)
-    power = _elasticity(prepared, alpha) if pull else 0.0
+    power = _elasticity(prepared, alpha) if laplace_score else 0.0
     log_alpha, first = math.log(alpha), None
     for _ in range(8):
         size = math.exp(-log_alpha)
         slope, curvature = prepared.total(lambda piece: _derivatives(size, *piece))  # noqa: B023
-        grown = pull * math.exp(power * (log_alpha - math.log(alpha)))
+        grown = laplace_score * math.exp(power * (log_alpha - math.log(alpha)))
         slope += grown
         curvature = min(curvature + power * grown, curvature / 10)
         step = slope / max(-curvature, abs(slope) / 2, 1e-300)

@@ -36,11 +36,11 @@ class StudentT(Distribution):
     def derivatives(self, y: Floats, *values: Any) -> tuple[Values, Information]:
         mean, scale, df = values
         z = (y - mean) / scale
-        pull = (df + 1) * z / (df + z * z)
-        excess, half = pull * z - 1, df / 2
+        influence = (df + 1) * z / (df + z * z)
+        excess, half = influence * z - 1, df / 2
         by_df = (digamma(half + 0.5) - digamma(half) - np.log1p(z * z / df) + excess / df) / 2
         trigammas = zeta(2, half) - zeta(2, half + 0.5)
-        return [pull / scale, excess / scale, by_df], {
+        return [influence / scale, excess / scale, by_df], {
             (0, 0): (df + 1) / (df + 3) / scale**2,
             (1, 1): 2 * df / (df + 3) / scale**2,
             (1, 2): -2 / ((df + 1) * (df + 3) * scale),

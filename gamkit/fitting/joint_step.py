@@ -69,7 +69,7 @@ def joint_step(family: Conditional, scorers: Sequence[Scorer]) -> JointStep:
     information = np.zeros((spans[-1].stop,) * 2)
     for (j, k), block in products.items():
         information[spans[j], spans[k]], information[spans[k], spans[j]] = block, block.T
-    pulls = np.array([family.pulls.get(k, 0.0) for k in free])
+    pulls = np.array([family.laplace_scores.get(k, 0.0) for k in free])
     balances = [scorer.balance for scorer in scorers]
     net = map(np.subtract, scores, balances)
     gradient = np.concatenate([*map(_reduced, couplings, net), of_constants + pulls])

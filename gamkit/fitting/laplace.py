@@ -47,7 +47,7 @@ def extra_scores(
     Without it, small groups would take most of a negative binomial's dispersion.
     """
     blocks, variances = problem.blocks(coefficients), _row_variances(factor)
-    moved = family.nudged(_STEP)
+    moved = family.perturbed(_STEP)
 
     def sums(piece: Piece) -> dict[int, float]:
         own, here = variances(piece.bases), piece.working(blocks, family).full_weights

@@ -61,7 +61,7 @@ def parameter_rows(solutions: Sequence[Solution], parameter: int) -> Partitions[
             _, scores, weights = family.linked.along(parameter, y, etas, prior)
         own = dict(zip(family.modelled, pieces, strict=True)).get(parameter)
         bases = own.bases if own else [DenseBasis(np.ones((1, len(y))))]
-        scores = scores + family.tilt(parameter, pieces[0].response)
+        scores = scores + family.reml_score(parameter, pieces[0].response)
         return Scored(bases, weights * ones(len(y)), scores, pieces[0].clusters)
 
     first, *others = (each.problem.pieces for each in solutions)

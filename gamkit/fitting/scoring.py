@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamkit.arrays import Floats
-from gamkit.families import Allowance, Conditional, Likelihood
+from gamkit.families import Conditional, Likelihood, RemlAdjustment
 from gamkit.fitting.anderson import Anderson
 from gamkit.fitting.convergence import still_to_come
 from gamkit.fitting.joint_step import joint_step
@@ -157,7 +157,9 @@ class _Predictors:
                     leverages(self._given(0), first.coefficients, family, curves, df)
                 ]
         rows = self._given(0).observed(first.coefficients)
-        family, change, shifts = family.rebalanced(rows, is_free, Allowance(df / n_rows, pulls))
+        family, change, shifts = family.improved_with_intercepts(
+            rows, is_free, RemlAdjustment(df / n_rows, pulls)
+        )
         if change <= tol / 2:
             return 0.0
         coefficients = [scorer.coefficients.copy() for scorer in self.scorers]

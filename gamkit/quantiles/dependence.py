@@ -18,7 +18,7 @@ from gamkit.formula.clusters import CovType
 from gamkit.inference.fitted import FittedModel
 from gamkit.inference.workspace import Workspace
 from gamkit.noise.proposals import Proposal
-from gamkit.quantiles.pilot import LocationScale, fenced
+from gamkit.quantiles.pilot import LocationScale, clipped_tails
 from gamkit.terms.rows import Rows
 
 
@@ -27,8 +27,8 @@ def pilot_beside_noise(
     make_pilot: Callable[[Rows, CovType], LocationScale],
     fit_mean: Callable[[Rows], tuple[Workspace, Sequence[Proposal]]],
 ) -> tuple[LocationScale, CovType]:
-    """A spread that varies can pass for noise, so what is found must also be found given that."""
-    bounded = replace(rows, response=fenced(rows.y))
+    """A varying spread can look like shared noise, so noise must show with its weights too."""
+    bounded = replace(rows, response=clipped_tails(rows.y))
     work, proposals = fit_mean(bounded)
     clustered, cov_type = _clustered(rows, work.model, proposals)
     pilot = make_pilot(clustered, cov_type)

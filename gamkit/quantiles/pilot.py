@@ -68,7 +68,7 @@ class LocationScale:
 
         y = rows.y if rows.offset is None else rows.y - rows.offset
         # An exact fit leaves only rounding error, which is no spread.
-        least = float(1e-6 * fenced(y).std() + 1e-12 * np.median(np.abs(y))) or 1e-12
+        least = float(1e-6 * clipped_tails(y).std() + 1e-12 * np.median(np.abs(y))) or 1e-12
         location = _first_location(y, rows.weights, fitted, least)
         spread = _improved_spread(y - location, np.ones(len(y)), rows.weights, fitted, least)
         location, df = fitted(_winsorised(y, location, spread), _precisions(rows, spread))
@@ -108,8 +108,8 @@ class LocationScale:
         return Quantile(tau, marginal, loss), replace(rows, response=columns)
 
 
-def fenced(y: Floats) -> Floats:
-    """Held within the range of the middle 90% on either side of it."""
+def clipped_tails(y: Floats) -> Floats:
+    """y, clipped where it lies further beyond its middle 90% than that range is wide."""
     low, high = np.quantile(y, [0.05, 0.95])
     reach = (high - low) or np.inf
     return np.asarray(np.clip(y, low - reach, high + reach))
@@ -120,8 +120,8 @@ def _precisions(rows: Rows, spread: Floats) -> Floats:
 
 
 def _first_location(y: Floats, weights: Floats | None, fitted: _Fitter, least: float) -> Floats:
-    """Least squares, and again with the residuals pulled in, for as long as outliers rule them."""
-    target = fenced(y)
+    """Least squares, refitted to winsorised values while outliers dominate the residuals."""
+    target = clipped_tails(y)
     for _ in range(_MOST_REFITS):
         location = fitted(target, weights)[0]
         spread = max(_spread(y - location), least)

@@ -88,13 +88,14 @@ def test_frailties_are_coxphs(name):
     assert fit.variance_components()["estimate"][0] == pytest.approx(expected["sd"], rel=0.005)
 
 
-_VARYING = pytest.mark.xfail(reason="0.77: its smoothness varies along age, and mgcv's cannot")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(k, marks=[_VARYING] * (k == "nwtco")) for k in COX_PH]
-)
-def test_smooth_fits_are_near_mgcvs(name):
+@pytest.mark.parametrize("name", COX_PH)
+def test_smooth_fits_are_near_mgcvs(name, monkeypatch):
+    if name == "nwtco":
+        # The default lets the smoothness vary along age, which mgcv's cannot. That puts it 0.8
+        # from mgcv, and must give the better fit. With a constant smoothness the two must agree.
+        varying = _fit(COX_PH[name])
+        monkeypatch.setattr("gamkit.defaults.FEWEST_ADAPTIVE_DF", np.inf)
+        assert varying.aic < _fit(COX_PH[name]).aic - 1
     model, expected = COX_PH[name], R["cox_ph"][name]
     gaps = _fit(model).predict(which="linear")[compared_rows(load(model.data))] - expected["eta"]
     assert np.sqrt(np.mean((gaps / expected["se"]) ** 2)) < 0.7
