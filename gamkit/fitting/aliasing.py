@@ -147,37 +147,37 @@ class Aliasing:
 
     def _independent_columns(self) -> Mask:
         problem, numeric = self._problem, self._spans[0]
-        rank = np.full(self._spans[-1].stop, 2)
-        rank[: int(problem.parametric.has_intercept)] = 0
+        priority = np.full(self._spans[-1].stop, 2)
+        priority[: int(problem.parametric.has_intercept)] = 0
         for position, term in enumerate(problem.terms):
             columns = self._trend_columns(position)
-            rank[columns] = 1 if term.spec.n_predictors == 1 else 3
+            priority[columns] = 1 if term.spec.n_predictors == 1 else 3
             if not term.spec.has_multiplier:
-                rank[columns][: term.spec.n_curves] = 3
+                priority[columns][: term.spec.n_curves] = 3
         sizes = self._gram.diagonal().copy()
         # Conditioned columns have a mean square near 1, unless rounding is all that is left.
         sizes[numeric] *= sizes[numeric] > 1e-22 * sizes[numeric].max(initial=0)
-        rank[self._repeated_lines(rank, sizes > 0)] = 4
-        return self._independent(rank, sizes > 0)
+        priority[self._repeated_lines(priority, sizes > 0)] = 4
+        return self._independent(priority, sizes > 0)
 
-    def _independent(self, rank: Floats | Indices, usable: Mask) -> Mask:
-        """The usable columns that those before them, in order of `rank`, do not already span."""
-        order = np.argsort(rank, kind="stable")
+    def _independent(self, priority: Floats | Indices, usable: Mask) -> Mask:
+        """The usable columns that those before them, in order of `priority`, do not span."""
+        order = np.argsort(priority, kind="stable")
         order = order[usable[order]]
-        kept, gram = np.zeros(len(rank), bool), self._gram[order][:, order]
+        kept, gram = np.zeros(len(priority), bool), self._gram[order][:, order]
         if self._levels is None:
             kept[order] = Cholesky(gram).pivots > _ALIASED
         else:
             kept[order] = independent_columns(gram, self._levels[order], _ALIASED)
         return kept
 
-    def _repeated_lines(self, rank: Indices, usable: Mask) -> Mask:
+    def _repeated_lines(self, priority: Indices, usable: Mask) -> Mask:
         """The lines that a `by` smooth shares with another term.
 
         Each level's line is centred on its own rows, so their sum is x only up to the level means.
         One of the lines must then give way, or a level mean would be taken for the duplicate.
         """
-        by_level, means = np.zeros((2, len(rank)), bool)
+        by_level, means = np.zeros((2, len(priority)), bool)
         for position, term in enumerate(self._problem.terms):
             if term.spec.n_curves > 1 and term.spec.n_predictors == 1:
                 columns = self._trend_columns(position)
@@ -185,7 +185,7 @@ class Aliasing:
                 by_level[columns][term.spec.n_curves :] = True
         if not by_level.any():
             return by_level
-        order = np.where(means, 1.3, np.where(by_level, 1.6, rank))
+        order = np.where(means, 1.3, np.where(by_level, 1.6, priority))
         apart = self._independent(order, usable & ~by_level) | by_level
         return np.asarray(apart & ~self._independent(order, usable))
 

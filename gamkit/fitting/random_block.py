@@ -41,7 +41,7 @@ class RandomBlock:
             kept = (rows >= columns) & (table.data != 0)
             parts.append((rows[kept], columns[kept], table.data[kept]))
         rows, columns, entries = map(np.concatenate, zip(*parts, strict=True))
-        self.products = csr_array(_Mirror(rows, columns, self.size)(entries))
+        self.products = csr_array(_Symmetric(rows, columns, self.size)(entries))
 
         shifted = [np.add(terms[k].pattern, span.start) for k, span in self.spans.items()]
         self.penalised: tuple[Indices, Indices] = tuple(np.hstack(shifted))
@@ -50,10 +50,12 @@ class RandomBlock:
             zip(order, block_slices(each.shape[1] for each in shifted), strict=True)
         )
         self._factors = WeakValueDictionary[bytes, RandomFactor]()
-        self.mirrors = {
-            k: _Mirror(own[0], own[1], self.size) for k, own in zip(order, shifted, strict=True)
+        self.term_matrices = {
+            k: _Symmetric(own[0], own[1], self.size) for k, own in zip(order, shifted, strict=True)
         }
-        self.mirror = _Mirror(*self.penalised, self.size) if order[1:] else self.mirrors[order[0]]
+        self.whole_matrix = (
+            _Symmetric(*self.penalised, self.size) if order[1:] else self.term_matrices[order[0]]
+        )
         both = np.hstack([(rows, columns), self.penalised])
         self.pattern = Pattern.of(both[0], both[1], self.size)
         self.entries = np.bincount(
@@ -68,7 +70,7 @@ class RandomBlock:
         return {**vars(self), "_factors": {}}
 
     def factor(self, variances: Mapping[int, Floats]) -> RandomFactor:
-        """One that is still in use elsewhere serves again, with all that it has worked out."""
+        """The factor at these parameters. One that is still alive is reused, with its caches."""
         key = np.concatenate([variances[k] for k in self.terms]).tobytes()
         if (factor := self._factors.get(key)) is None:
             factor = self._factors[key] = RandomFactor(self, variances)
@@ -81,7 +83,7 @@ class RandomFactor(SparseFactor):
     def __init__(self, block: RandomBlock, variances: Mapping[int, Floats]) -> None:
         self.block = block
         self.memo: dict[Any, Any] = {}
-        """Where to keep what is worked out from it."""
+        """A cache for results that depend only on this factor."""
         own = {k: term.precision(variances[k]) for k, term in block.terms.items()}
         self._precision = np.concatenate([entries for entries, _ in own.values()])
         self._derivatives = {k: derivatives for k, (_, derivatives) in own.items()}
@@ -95,7 +97,7 @@ class RandomFactor(SparseFactor):
 
     @cached_property
     def prior(self) -> SparseFactor:
-        """P itself."""
+        """The factorisation of P alone."""
         entries = np.zeros(len(self.block.prior_pattern.rows))
         entries[self.block.prior_places] = self._precision
         return SparseFactor(self.block.prior_pattern, entries)
@@ -103,7 +105,7 @@ class RandomFactor(SparseFactor):
     @cached_property
     def precision(self) -> Any:
         """P, as a SciPy array."""
-        return self.block.mirror(self._precision)
+        return self.block.whole_matrix(self._precision)
 
     def own_covariance(self, position: int, rows: Indices, columns: Indices) -> Floats:
         """Entries of a term's covariance, given the terms that are crossed with it or coarser."""
@@ -124,12 +126,12 @@ class RandomFactor(SparseFactor):
         return self._precision[None, self.block.entry_spans[position]]
 
     def derivatives(self, position: int) -> Matrix:
-        """Of those entries, a row for each of the term's parameters."""
+        """The derivatives of a term's entries of P, with a row for each of its parameters."""
         return self._derivatives[position]
 
     def matrices(self, position: int, entries: Matrix) -> list[Any]:
         """For each row of `entries`, the matrix on Z that has them in one term's part of P."""
-        return [*map(self.block.mirrors[position], entries)]
+        return [*map(self.block.term_matrices[position], entries)]
 
     def traces(self, position: int, entries: Matrix) -> Floats:
         """tr(P⁻¹A) − tr((ZᵀWZ + P)⁻¹A) for each of those matrices A."""
@@ -140,18 +142,18 @@ class RandomFactor(SparseFactor):
                 fall = (
                     self.prior.inverse[block.prior_places[span]] - self.inverse[block.places[span]]
                 )
-                self.memo[position] = fall * block.mirrors[position].copies
+                self.memo[position] = fall * block.term_matrices[position].multiplicity
             return np.asarray(entries @ self.memo[position])
         before = self.prior.trace(*where, block.prior_places[span], entries)
         return before - self.trace(*where, block.places[span], entries)
 
 
-class _Mirror:
+class _Symmetric:
     """Makes symmetric SciPy arrays whose lower triangles are at these rows and columns."""
 
     def __init__(self, rows: Indices, columns: Indices, size: int) -> None:
         self._below, self._shape = np.flatnonzero(rows > columns), (size, size)
-        self.copies = 1.0 + (rows > columns)
+        self.multiplicity = 1.0 + (rows > columns)
         both = np.append(rows, columns[self._below]), np.append(columns, rows[self._below])
         self._where = tuple(each.astype(np.int32) for each in both)
 
@@ -162,7 +164,7 @@ class _Mirror:
 
 
 def random_block(problem: Problem, residuals: Residuals, positions: Sequence[int]) -> RandomBlock:
-    """It depends only on the weights, so all the systems of one working problem share it."""
+    """The block for these terms. It depends only on the weights, so it is made once for them."""
     if (key := tuple(positions)) not in residuals.memo:
         residuals.memo[key] = RandomBlock(problem, residuals, positions)
     block: RandomBlock = residuals.memo[key]

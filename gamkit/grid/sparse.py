@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -43,14 +43,14 @@ class Pattern:
         by_row = lower.indptr.astype(np.uint32), lower.indices.astype(np.uint32)
         budget = defaults.SPARSE_WORK + defaults.SPARSE_WORK_PER_ENTRY * lower.nnz
         counts = np.zeros(size, np.uint32)
-        if not _trace_fill(
+        if not _symbolic_factorise(
             *by_row, budget, np.zeros((2, size), np.uint32).ravel(), counts, counts[:0]
         ):
             lower = lower.tocsc()
             return cls(lower.indptr.astype(np.uint32), lower.indices.astype(np.uint32), False)
         starts = np.append(0, np.cumsum(counts)).astype(np.uint32)
         filled, tree = np.empty(starts[-1], np.uint32), np.zeros(2 * size, np.uint32)
-        _trace_fill(*by_row, np.inf, tree, starts[:-1].copy(), filled)
+        _symbolic_factorise(*by_row, np.inf, tree, starts[:-1].copy(), filled)
         return cls(starts, filled, True)
 
     @property
@@ -79,13 +79,24 @@ class Pattern:
 
     @cached_property
     def trailing(self) -> Pattern:
-        """That of the other variables."""
+        """The pattern of the variables after the leading ones."""
         count, first = np.uint32(self.n_leading), self.starts[self.n_leading]
         return Pattern(self.starts[count:] - first, self.rows[first:] - count, self.is_complete)
 
     @cached_property
     def _signed(self) -> tuple[Any, Any]:
         return self.rows.view(np.int32), self.starts.view(np.int32)
+
+
+class _Probes(NamedTuple):
+    """What some random vectors z of variance M show."""
+
+    exact: Matrix
+    """H⁻¹z."""
+    approximate: Matrix
+    """M⁻¹z."""
+    log_determinant: float
+    """log|M⁻¹H|, by Lanczos quadrature."""
 
 
 class SparseFactor:
@@ -116,7 +127,7 @@ class SparseFactor:
     @cached_property
     def log_determinant(self) -> float:
         own = float(np.log(self.pivots).sum())
-        return own if self.pattern.is_complete else own + self._probes[2]
+        return own if self.pattern.is_complete else own + self._probes.log_determinant
 
     @cached_property
     def inverse(self) -> Floats:
@@ -130,8 +141,10 @@ class SparseFactor:
         if self.pattern.is_complete:
             inverse = self.inverse[places]
         else:
-            exact, rough, _ = self._probes
-            both = np.vecdot(exact[rows], rough[columns]) + np.vecdot(exact[columns], rough[rows])
+            exact, approximate, _ = self._probes
+            both = np.vecdot(exact[rows], approximate[columns]) + np.vecdot(
+                exact[columns], approximate[rows]
+            )
             inverse = both / (2 * exact.shape[1])
         return np.asarray(entries @ (inverse * (2 - (rows == columns))))
 
@@ -184,8 +197,7 @@ class SparseFactor:
         return solution, np.array(steps), np.array(ratios)
 
     @cached_property
-    def _probes(self) -> tuple[Matrix, Matrix, float]:
-        """H⁻¹z and M⁻¹z for z of variance M, and log|M⁻¹H| by Lanczos quadrature."""
+    def _probes(self) -> _Probes:
         size = self.pattern.size
         count = int(np.clip(defaults.PROBED_VALUES // size, 1, defaults.MOST_PROBES))
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, count))
@@ -198,7 +210,7 @@ class SparseFactor:
             diagonal = 1 / step + np.append(0, (ratio / step)[:-1])
             values, vectors = eigh_tridiagonal(diagonal, (np.sqrt(ratio) / step)[:-1])
             logarithms.append(vectors[0] ** 2 @ np.log(values))
-        return (
+        return _Probes(
             solution,
             self._substitute(probes),
             self.pattern.trailing.size * float(np.mean(logarithms)),
@@ -206,7 +218,7 @@ class SparseFactor:
 
 
 @compiled
-def _trace_fill(
+def _symbolic_factorise(
     starts: Codes, columns: Codes, budget: float, tree: OutCodes, ends: OutCodes, out: OutCodes
 ) -> bool:
     """Give row i to each column on the elimination tree's paths from the row's own entries to i.

@@ -45,7 +45,7 @@ _SHARES = np.linspace(0.02, 0.98, 25)
 class Covariance(Protocol):
     @property
     def root(self) -> Matrix:
-        """Square loadings of the model's columns."""
+        """A square matrix R, such that R·Rᵀ is the covariance of the coefficients."""
 
     def scale_of(self, block: int) -> float:
         """The variance of a curve's scores, for each unit of information."""
@@ -53,7 +53,7 @@ class Covariance(Protocol):
     def of_scores(
         self, block: int, extras: Indices, removed: Indices, adjusted: Matrix
     ) -> ScoreVariance:
-        """For some of a block's extras, whose products are `adjusted` as in `JointSystem`."""
+        """The variance of the scores of a test's columns; see `JointSystem.adjusted`."""
 
 
 @dataclass(frozen=True)
@@ -76,14 +76,14 @@ class ModelBased:
 
 
 class Equations(NamedTuple):
-    """One linear predictor's."""
+    """The estimating equations of one linear predictor."""
 
     solution: Solution
     blocks: Sequence[Columns]
     system: JointSystem
-    """With any other predictors held."""
+    """The system with any other predictors held fixed."""
     model: ModelBased
-    """With them allowed for."""
+    """The model's covariance, which allows for the other predictors being estimated."""
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ class Sandwich:
     middle: Matrix
     """The variance of Rᵀ(u − Pβ), where R is the whole model's root. By the model it is φI."""
     border: Matrix
-    """The covariance of the extras' scores with that."""
+    """The covariance of the scores of the tests' columns with Rᵀ(u − Pβ)."""
     extras: Matrix
-    """And their own variance."""
+    """The variance of those scores."""
     scales: Mapping[int, float]
     """By block, the curves' `score_scales`."""
     is_clustered: bool
@@ -118,7 +118,7 @@ class Sandwich:
 def covariances(
     predictors: Sequence[Equations], constants: Matrix, cov_type: CovType
 ) -> tuple[Sequence[Covariance], Matrix]:
-    """For each predictor; and the loadings of a distribution's `constants`, given the model's."""
+    """Each predictor's covariance, and the loadings of a distribution's `constants` under it."""
     if not cov_type.is_sandwich:
         return [each.model for each in predictors], constants
     solutions, count = [each.solution for each in predictors], cov_type.n_clusters
@@ -215,7 +215,7 @@ class _Scores:
         self._n_parametric = sum(map(len, system.model[:first]))
         crossed = set(self._absorbed) - self._nested
         self.df = self._n_parametric + sum(self.solution.term_dfs[k - first] for k in crossed)
-        """Those that `left_out` does not allow for."""
+        """The degrees of freedom that `left_out` does not already allow for."""
 
     def _columns(self, places: Sequence[Indices], without: set[int]) -> Residualised:
         """Each block's first columns, which stand at `places`, once random terms are absorbed."""
@@ -232,10 +232,11 @@ class _Scores:
         return Residualised(maps, slopes)
 
     def left_out(self) -> UnitScores:
-        """A curve bends towards each row or cluster, most of all where there are few others.
+        """The scores of each row or cluster, as if the smooths had been fitted without it.
 
-        The root is triangular, so its later columns are what the smooths add to the leverage. That
-        of the parametric terms is left to the usual factor.
+        A curve bends towards each of them, most of all where there are few others. The root is
+        triangular, so its later columns are what the smooths add to the leverage. The parametric
+        terms' leverage is left to the small-sample factor.
         """
         system, units = self.system, self._units
         if not self._has_leverage:
@@ -277,7 +278,7 @@ class _Scores:
 
     @cached_property
     def _cluster_scores(self) -> Matrix:
-        """Of the model's columns, block by block."""
+        """Each cluster's scores on the model's columns, block by block."""
         assert isinstance(self._units, ClusterScores)
         return self._units.of(self._columns(self.system.model, self._nested))
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from gamkit import defaults
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats
 from gamkit.grid.basis import NodeBasis
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.smoothers.bridges import bridged
@@ -31,7 +32,7 @@ class TermSpec:
     """The levels of a `by` factor."""
     has_multiplier: bool = False
     names: tuple[str, ...] = ()
-    """Of the predictors."""
+    """The names of the predictors."""
     design_effect: float = 1.0
     """The factor on the scale at which its smoothness is chosen; see `fitting.design_effects`."""
 
@@ -56,9 +57,9 @@ class Term(ABC):
     spec: TermSpec
     layout: Layout
     counts: Floats
-    """The rows at each node."""
+    """The number of rows at each node."""
     prior: Floats
-    """Their prior weight."""
+    """The sum of those rows' prior weights."""
     select: bool
     """Whether the user asked for `select=True`."""
     is_guarded: bool
@@ -77,11 +78,11 @@ class Term(ABC):
     @property
     @abstractmethod
     def nodes(self) -> Sequence[Nodes]:
-        """Those of each `by` level."""
+        """The nodes of each `by` level."""
 
     @property
     @abstractmethod
-    def trends(self) -> Matrix:
+    def trends(self) -> Any:
         """The term's unpenalised columns, which are fitted with the parametric ones."""
 
     @abstractmethod

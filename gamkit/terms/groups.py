@@ -28,7 +28,7 @@ from gamkit.terms.random import RandomTerm, VarianceComponents
 from gamkit.terms.rows import SmoothColumns
 from gamkit.terms.uncertainty import CoefficientErrors, Errors, RandomUncertainty
 
-_STEEPEST = 1e3
+_LARGEST_REGRESSION = 1e3
 """The bound on the regression of one standardised coefficient on another."""
 _NEGLIGIBLE = 1e-4
 """A variance counts as zero at this share of the sampling variance of a group's mean."""
@@ -40,7 +40,7 @@ class GroupUncertainty(RandomUncertainty):
 
     functions: GroupFunctions
     own_loadings: Matrix
-    """On normal variables that belong to the group alone, one for each function."""
+    """The loadings on normal variables that belong to one group alone, one for each function."""
 
     def design(self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False) -> Any:
         """The sparse matrix from the coefficients to the rows."""
@@ -136,7 +136,7 @@ class GroupTerm(RandomTerm):
         return parameters
 
     def bounds(self, weights: Floats) -> Matrix:
-        bounds = np.outer([-_STEEPEST, _STEEPEST], np.ones(self.n_parameters))
+        bounds = np.outer([-_LARGEST_REGRESSION, _LARGEST_REGRESSION], np.ones(self.n_parameters))
         bounds[:, self.tested] = np.log([[1e-9 * weights.mean()], [1e6 * weights.mean()]])
         return bounds
 
@@ -238,7 +238,7 @@ class Curves(GroupTerm):
 
     @cached_property
     def _shares(self) -> Floats:
-        """Of its parameter's variance, for each function."""
+        """Each function's share of the variance that its parameter gives."""
         assert isinstance(self.spec.smoother, RandomCurves)
         bends = self.spec.smoother.basis(self.layout.histograms)[1]
         return np.append(np.ones(self.width - len(bends)), bends)

@@ -64,9 +64,6 @@ class NoiseTerm(RandomTerm):
         layout = replace(self.layout, grid=ScatteredGrid(self.points[nodes]))
         return replace(self, layout=layout, counts=self.counts[nodes], prior=self.prior[nodes])
 
-    def start(self, weights: Floats) -> Floats:
-        return np.log([weights.sum() / self.counts.sum()])
-
     def bounds(self, weights: Floats) -> Matrix:
         """With one row at each node, nothing but the model tells the scale from the term."""
         n_rows = self.counts.sum()

@@ -28,9 +28,9 @@ class NoiseUncertainty(RandomUncertainty):
     with_next: Floats
     """Each node's covariance with the next one, given ξ."""
     variance: float
-    """The process's own, which the error reaches far from any node."""
+    """The variance of the process, which that of the error approaches far from any node."""
     counts: Floats
-    """The rows at each node."""
+    """The number of rows at each node."""
 
     def at(
         self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False, wide: bool = False
@@ -91,7 +91,7 @@ class NoiseUncertainty(RandomUncertainty):
         return np.where(np.isfinite(distances), self._covariance(first, second, distances), 0.0)
 
     def _covariance(self, first: Neighbours, second: Neighbours, distance: Any) -> Floats:
-        """Between two points of one series, of which the `second` is this `distance` later."""
+        """The covariance of two points of one series, the `second` being `distance` later."""
         (a, b), (to_left, to_right) = first.weights, self._with_neighbours(second)
         bridge = unexplained(first.before) * np.exp(-distance) * unexplained(second.after)
         bridge /= unexplained(first.before + first.after)
@@ -122,6 +122,6 @@ class NoiseUncertainty(RandomUncertainty):
 
     @cached_property
     def _log_correlations(self) -> Floats:
-        """Summed from the first node to each."""
+        """The log correlation of the first node with each node."""
         products = np.sqrt(self.own_variance[:-1] * self.own_variance[1:]) + 1e-300
         return np.append(0, np.cumsum(np.log(np.maximum(self.with_next[:-1] / products, 1e-20))))

@@ -66,9 +66,9 @@ class RandomTerm(Term):
     def precision(self, parameters: Floats) -> tuple[Floats, Matrix]:
         """Those entries, and their derivatives: a row for each parameter."""
 
-    @abstractmethod
     def start(self, weights: Floats) -> Floats:
-        """The parameters that were given, or else a first guess, for these node `weights`."""
+        """The first parameters, given the node `weights`: by default, one row's log precision."""
+        return np.log([weights.sum() / self.counts.sum()])
 
     @abstractmethod
     def bounds(self, weights: Floats) -> Matrix:
@@ -112,10 +112,6 @@ class LevelTerm(RandomTerm):
             label = self.spec.label
             name = label.partition("(")[0]
             raise GamError(f"{label}: by= is not supported by {name}(). For cells, use re(a, b).")
-
-    def start(self, weights: Floats) -> Floats:
-        """As much variance as one row has."""
-        return np.log([weights.sum() / self.counts.sum()])
 
     def bounds(self, weights: Floats) -> Matrix:
         return np.log([[1e-9 * weights.mean()], [1e5 * weights.sum()]])

@@ -41,7 +41,7 @@ class Component:
 
     @property
     def degree(self) -> int:
-        """Of its trend: the part that is fitted jointly with the parametric terms."""
+        """The degree of its trend, which is the part fitted jointly with the parametric terms."""
         return int(self.passes == 1 and not self.shrinks)
 
 
@@ -135,7 +135,7 @@ def _marginal(coordinate: Floats, counts: Floats) -> Histogram:
 
 
 def instability(terms: Sequence[Term]) -> str:
-    """The likely cause of a fit's running away and its remedy, if a term is prone to that."""
+    """Advice for a fit that diverged, if any term's smoother is prone to that; otherwise empty."""
     labels = [term.spec.label for term in terms if term.spec.smoother.needs_even_weights]
     return ", ".join(labels) and (
         f"{', '.join(labels)} can be unstable where rows are sparse, above all with boundary=. "

@@ -32,7 +32,7 @@ class CoefficientErrors(NamedTuple):
 
     loadings: Matrix
     own_covariance: Callable[[Indices, Indices], Floats]
-    """Of the independent errors, at some rows and columns on or below the diagonal.
+    """The covariance of the independent errors, at some entries on or below the diagonal.
     It is zero for a small term, whose `loadings` hold its whole covariance."""
     scale: float
 
@@ -60,7 +60,7 @@ class RandomUncertainty(ABC):
     ) -> Errors: ...
 
     def own_covariance(self, one: SmoothColumns, other: SmoothColumns, derivative: int) -> Floats:
-        """Between the errors that are independent of ξ, at pairs of different points."""
+        """The covariance of the errors that are independent of ξ, at pairs of different points."""
         return np.zeros(len(one.x[0]))
 
     @abstractmethod
@@ -70,7 +70,7 @@ class RandomUncertainty(ABC):
 
 @dataclass(frozen=True)
 class LevelUncertainty(RandomUncertainty):
-    """A random intercept's error. The last row is for a level that was not in the training data."""
+    """The errors of a `LevelTerm`. The last row is for a level that was not in training."""
 
     own_variance: Floats
 
