@@ -18,8 +18,10 @@ GAIN_DOWNHILL, GAIN_OVER_A_RISE = 0.005, 2.0
 """The fall in −2·REML for which a λ jumps: the second if it is to a rougher minimum beyond a rise.
 Of two that the data cannot tell apart, the smoother is the safer."""
 
-MOST_CHOICES = 40
-"""A smoothness that still moves after this many choices is taken as it stands."""
+USUAL_CHOICES, MOST_CHOICES = 15, 40
+"""A smoothness and its working problem can chase each other round a cycle. After the first number
+of choices, the gain that ends them doubles each time, so that they stop where the cycle is slowest.
+After the second, the smoothness is taken as it stands."""
 
 AIC_COST_PER_DF = 2 * 1.4
 """For `criterion="aic"`: more than AIC's own 2, which now and then overfits grossly."""

@@ -213,6 +213,9 @@ class Penalties:
         )
         if choice.gain < tol and not is_guess:
             return None
+        late = self._choices - defaults.USUAL_CHOICES
+        if late > 0 and choice.gain < min(tol * 2**late, _NEGLIGIBLE_GAIN):
+            self._choices = defaults.MOST_CHOICES
         self._choices += 1
         self.variances = choice.variances
         for part in choice.spans:
