@@ -21,10 +21,6 @@ class Anderson:
         self._count = 0
         self._last: tuple[Floats, Floats] | None = None
 
-    def interrupt(self) -> None:
-        """The map has moved a little: keep what was learnt of its slope, but not its last value."""
-        self._last = None
-
     def jump(self, result: Floats, step: Floats) -> Floats:
         """What to add to `result`, which the map reached by `step` (in comparable units)."""
         depth = len(self._step_changes)

@@ -20,7 +20,8 @@ from gamkit.fitting.smoothness import State
 from gamkit.terms.smooth import instability
 
 _LONGEST_JUMP = 1e4
-"""In sweeps' steps. Steps that hardly shrink put the fixed point absurdly far off, or to none."""
+"""The furthest that the fixed point is taken to be, in steps. Steps that hardly shrink would put it
+absurdly far off."""
 _SWEEPS_TO_ENLARGE = 8
 
 
@@ -32,7 +33,7 @@ class Outcome(NamedTuple):
     """‖Δη‖² in the working weights."""
     sweeps: int
     scores: Floats
-    """Of the working residuals that are left."""
+    """The scores of the working residuals that are left."""
 
 
 class Backfitter:
@@ -44,7 +45,7 @@ class Backfitter:
         self.penalties, self._on_sweep = penalties, on_sweep
         self.sweeps = 0
         self._gradient = np.zeros(self.problem.size)
-        """Of the curves' penalties."""
+        """The gradient of the curves' penalties."""
         self._is_cold = is_cold
         """Whether the curves start at zero, so that their gradient is known before any sweep."""
 
@@ -62,7 +63,7 @@ class Backfitter:
         share: float,
         max_sweeps: int,
     ) -> Outcome:
-        """Sweep until what remains is below `tol`, or below `share` of the way come."""
+        """Sweep until the error left is below `tol`, or below `share` of the distance moved."""
         penalties, residuals, anderson = (
             self.penalties,
             working.residuals,

@@ -18,7 +18,7 @@ _MOST_VALUES_IN_A_BASIS = 2**24
 _FEWEST_FOR_A_SURFACE = 33
 _HEADROOM = 1.3
 _LEAST_GROWTH = 0.2
-"""A basis is not worth making again for fewer new columns than this share."""
+"""A basis is rebuilt only if it would grow by at least this share."""
 
 
 class Bases:

@@ -19,7 +19,8 @@ from gamkit.smoothers.trends import TrendFit
 from gamkit.terms.smooth import Component
 
 _MEDIAN_SQUARE = 0.455
-"""Of a standard normal: it turns the median cosine into the level of a flat spectrum."""
+"""The median of a squared standard normal, which turns the median cosine into the level of a flat
+spectrum."""
 _MOST_COSINES = 48
 _LEAST_INDEPENDENCE = 0.03
 _MOST_NODES = 3000

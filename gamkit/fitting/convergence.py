@@ -1,4 +1,4 @@
-"""How far a fit has moved, how far it has yet to go, and whether its weights have changed."""
+"""Measures of convergence: the last change, the remaining error, and the change in the weights."""
 
 from __future__ import annotations
 

@@ -32,7 +32,7 @@ class Scale(NamedTuple):
     least: float
     most: float = np.inf
     factor: float = 1.0
-    """Above 1, it asks for more evidence before anything is fitted."""
+    """Above 1, it makes the criterion favour smoother fits."""
 
     def of(self, squares: Floats | float) -> Floats:
         return np.asarray(np.minimum(np.maximum(squares / self.df, self.least), self.most))
@@ -171,7 +171,7 @@ class Trial:
         matrices = [each for k, own in entries.items() for each in random.matrices(k, own)]
         traces = -np.concatenate([random.traces(k, own) for k, own in entries.items()])
         if restricted:
-            traces += self._factor.borrowed(matrices)
+            traces += self._factor.added_traces(matrices)
         traces -= [self._shift @ (each @ self._shift) for each in matrices]
         pulls = np.column_stack([each @ effects for each in matrices])
         nothing = np.zeros((len(self.estimates.dense), len(matrices)))

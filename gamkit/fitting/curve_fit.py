@@ -20,7 +20,7 @@ from gamkit.terms.smooth import Component
 
 class Smoothness(NamedTuple):
     value: Any
-    """Of the smoother's own option."""
+    """The value of the smoother's own option."""
     line_penalty: float = 0.0
     """Under `select=True`, the share 1/(1 + this) of the least-squares line is kept."""
     flexibility: Flexibility | None = None
@@ -68,7 +68,7 @@ class WeightedCurve:
 
     @cached_property
     def lines(self) -> TrendFit:
-        """What the smoother itself passes whole."""
+        """The projection on the functions that the smoother reproduces."""
         return (
             TrendFit(self.component.nodes, self.weights, 1)
             if self.component.shrinks

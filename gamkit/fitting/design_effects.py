@@ -61,7 +61,7 @@ def fit_with_design_effects(
 def fit_all_with_design_effects(
     predictors: Sequence[Predictor], n_rows: int, controls: Controls, n_clusters: int
 ) -> list[Fit]:
-    """The effects start at their greatest: a fit that follows each cluster would hide them."""
+    """Start from the largest design effects, since a fit that follows each cluster hides them."""
     terms = {(j, k): spec for j, own in enumerate(predictors) for k, spec in enumerate(own.specs)}
     for label in (spec.label for spec in terms.values() if spec.smoother.is_robust):
         raise GamError(f"{label}: robust=True has errors of its own, and takes no cov_type.")
@@ -102,7 +102,7 @@ def fit_all_with_design_effects(
 def _greatest_effect(
     data: Partitions[Rows], n_clusters: int, known_scale: bool
 ) -> tuple[float, float]:
-    """If each cluster's rows were all alike; and the part of that due to the weights' unit."""
+    """The design effect if each cluster's rows were identical, and the part due to the weights."""
 
     def sums(rows: Rows) -> tuple[Floats, Floats]:
         weights = rows.prior_weights

@@ -45,7 +45,7 @@ def fit_extended(
 
 
 def _can_be_held(fit: Fit) -> bool:
-    """The inference of the others reads the criterion that chose them."""
+    """Whether the earlier smoothness can be fixed. Some terms' tests need their own criterion."""
     sizes = [term.size for term in fit.problem.random_terms.values()]
     is_plain = fit.pilot is None and fit.robustness is None and not fit.problem.noise_terms
     is_sound = fit.solution.converged and fit.solution.drift is None

@@ -1,4 +1,4 @@
-"""From the loops' coefficients on nodes to the design's parameters and the terms' curves."""
+"""Extract the parametric coefficients and the fitted curves from the values on the nodes."""
 
 from __future__ import annotations
 

@@ -38,14 +38,14 @@ _PREVIEW_TOL, _PREVIEW_STEPS = 2.0, 8
 @dataclass(frozen=True)
 class Fit:
     solution: Solution
-    """With every term centred."""
+    """The solution, with every term centred."""
     predictor: AdditivePredictor
     pilot: Fit | None = None
     """The fit in which splines stood in for other smoothers, and REML chose the smoothness."""
     variance_ratio: float = 1.0
     """For a robust fit, the pseudo-values' scale as a share of the residuals'."""
     robustness: Floats | None = None
-    """And the factor on each row's weight."""
+    """For a robust fit, the factor on each row's weight."""
 
     @property
     def problem(self) -> Problem:

@@ -91,8 +91,8 @@ class Coupling:
         factor = self.absorbed.random
         assert factor is not None
         entries = factor.part(position)
-        borrowed = self._borrowed(factor.matrices(position, entries))
-        return max(float(factor.traces(position, entries)[0] - borrowed[0]), 0.0)
+        added = self._added_traces(factor.matrices(position, entries))
+        return max(float(factor.traces(position, entries)[0] - added[0]), 0.0)
 
     @cached_property
     def gains(self) -> dict[Component, Matrix]:
@@ -105,8 +105,8 @@ class Coupling:
             for part, basis in self.model.bases.items()
         }
 
-    def _borrowed(self, matrices: Sequence[Any]) -> Floats:
-        return self.absorbed.borrowed(self._inverse, matrices)
+    def _added_traces(self, matrices: Sequence[Any]) -> Floats:
+        return self.absorbed.added_traces(self._inverse, matrices)
 
     def _column_dfs(self) -> Floats:
         """The diagonal of (G + Λ)⁻¹G."""

@@ -148,7 +148,7 @@ class LevelFactor:
         """Only within each level, and within the border."""
         return self._inverse[self.absorbed.bases, self.absorbed.bases]
 
-    def borrowed(self, matrices: Sequence[Any]) -> Floats:
+    def added_traces(self, matrices: Sequence[Any]) -> Floats:
         random, places = self.absorbed.random, slice(self.absorbed.bases.stop, None)
         assert random is not None
         added = self._inverse[places, places].toarray() - random.solve(np.eye(random.block.size))
@@ -195,5 +195,5 @@ class LevelCoupling(Coupling):
         inverse = self._factor.covariance
         return np.asarray(1 - inverse.diagonal() + (inverse * self._gains.T).sum(axis=1))
 
-    def _borrowed(self, matrices: Sequence[Any]) -> Floats:
-        return self._factor.borrowed(matrices)
+    def _added_traces(self, matrices: Sequence[Any]) -> Floats:
+        return self._factor.added_traces(matrices)

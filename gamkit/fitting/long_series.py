@@ -30,7 +30,8 @@ from gamkit.grid.threads import chunks
 
 _FEWEST_TIMES, _MOST_NODES = 2000, 3000
 _STEP = 1e-3
-"""Of a finite difference in H. The products are differences themselves, and have few digits."""
+"""The step of a finite difference in H. The products are differences themselves, and have few
+digits."""
 _COLUMNS_AT_A_TIME = 16
 
 
@@ -63,7 +64,7 @@ class Factored:
         return np.asarray((self.table.T @ self._solved(left.T)).T @ self.maps)
 
     def __getitem__(self, rows: Any) -> Matrix:
-        """Some rows. A forecast needs one, which is quicker found than all the columns."""
+        """Some rows of the matrix. A forecast needs one, which is far quicker than all of it."""
         rows = np.arange(len(self))[rows] if isinstance(rows, slice) else rows
         distinct, which = np.unique(rows, return_inverse=True)
         if len(distinct) > _COLUMNS_AT_A_TIME or "_whole" in vars(self):

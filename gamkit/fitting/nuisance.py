@@ -30,7 +30,7 @@ _ROUNDING = 1e-11
 
 
 def profiled(diagonal: Residuals, problem: Problem, pieces: Partitions[Expanded]) -> Residuals:
-    """A likelihood that is no sum over rows has them all in one piece."""
+    """The residuals of a likelihood that is not a sum over rows, which must be in one piece."""
     bases, working = pieces.pieces[0] if isinstance(pieces, InMemory) else ((), None)
     if working is None or working.nuisance is None:
         return diagonal

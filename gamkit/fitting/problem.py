@@ -32,7 +32,7 @@ from gamkit.terms.smooth import Component, CurveTerm
 
 _ROWS_TO_CONDITION_ON = 5000
 _LARGE = 200_000
-"""In rows times terms."""
+"""The size, in rows times terms, from which a problem counts as large."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Problem:
         self.pieces = placed.map(lambda both: both[0])
         tallies = placed.total(lambda both: both[1]) if specs else []
         self.tables: Tables = {}
-        """Those under the prior weights that have been found so far."""
+        """The tables under the prior weights that have been computed so far."""
         self.table_cache = TableCache()
         both = zip(kinds, tallies, strict=True)
         self._arrange(

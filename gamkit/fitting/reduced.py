@@ -42,15 +42,15 @@ class Penalised(Protocol):
 
     def solve(self, right: Floats) -> Floats: ...
 
-    def borrowed(self, matrices: Sequence[Any]) -> Floats:
-        """See `Absorbed.borrowed`."""
+    def added_traces(self, matrices: Sequence[Any]) -> Floats:
+        """See `Absorbed.added_traces`."""
 
 
 class Reduced(NamedTuple):
     """A vector, or columns, in the system's coordinates."""
 
     dense: Floats
-    """For X, then U."""
+    """The entries for X, and then for U."""
     random: Floats
 
 
@@ -145,7 +145,7 @@ class Absorbed:
     slopes: Any
     """The penalised regression of (X U) on Z: a matrix, which for a long series is `Factored`."""
     products: Any
-    """Of what that leaves of (X U)."""
+    """The cross-products of the residuals of that regression."""
 
     @cached_property
     def linear(self) -> Cholesky:
@@ -154,7 +154,7 @@ class Absorbed:
 
     @cached_property
     def regression(self) -> Matrix:
-        """Of U on X."""
+        """The regression of U on X."""
         count = self.system.n_unpenalised
         return self.linear.solve(self.products[:count, count:])
 
@@ -187,7 +187,7 @@ class Absorbed:
         own = self.random.solve(right.random) if self.random else right.random
         return Reduced(dense, own - self.slopes @ dense)
 
-    def borrowed(self, inverse: Matrix, matrices: Sequence[Any]) -> Floats:
+    def added_traces(self, inverse: Matrix, matrices: Sequence[Any]) -> Floats:
         """What X and U add to tr(H⁻¹A), for each sparse A on Z, given (G + Λ)⁻¹."""
         count = self.system.n_unpenalised
         if isinstance(self.slopes, Factored):
@@ -211,5 +211,5 @@ class _PenalisedGram(Cholesky):
     def covariance(self) -> Matrix:
         return self.inverse()
 
-    def borrowed(self, matrices: Sequence[Any]) -> Floats:
-        return self._absorbed.borrowed(self.covariance, matrices)
+    def added_traces(self, matrices: Sequence[Any]) -> Floats:
+        return self._absorbed.added_traces(self.covariance, matrices)

@@ -1,4 +1,4 @@
-"""Finding the grids that are too coarse: for a fitted curve, or for what it has left."""
+"""Find the grids that are too coarse for a fitted curve, or for a signal in its residuals."""
 
 from __future__ import annotations
 

@@ -210,7 +210,7 @@ def _weighted(piece: Expanded) -> Weighted:
 
 
 def _prefers_tables(problem: Problem, family: Likelihood) -> bool:
-    """In memory they pay if there are few, they are small, and they last from step to step."""
+    """Whether to use tables: in memory, if they are few and small and serve the whole fit."""
     if not isinstance(problem.pieces, InMemory):
         return True
     n_blocks = len(problem.slices)

@@ -57,7 +57,7 @@ class Scorer:
     change: float
     """The length of the step, in standard errors."""
     deviance: float
-    """Where it started."""
+    """The deviance at which the step started."""
 
     def __init__(self, task: Task, problem: Problem, family: Likelihood, null: NullFit) -> None:
         """The `problem` and the `family` are the task's, at the other predictors' values."""
@@ -170,7 +170,7 @@ class Scorer:
         return longest / max(problem.parametric_reach(step), *smooths, longest)
 
     def is_running_off(self, history: Sequence[Iteration]) -> bool:
-        """Whether a step that is nothing in standard errors still moves η by a fair part of 1."""
+        """Whether η still moves far in a step of no standard errors, which signals separation."""
         if not self.family.has_boundary:
             return False
         problem, (change, previous) = self.penalties.problem, last_changes(history)

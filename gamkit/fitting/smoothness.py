@@ -34,7 +34,7 @@ class State(NamedTuple):
     coefficients: Floats
     scores: Floats
     penalty_gradient: Floats
-    """Of the curves alone."""
+    """The gradient of the curves' penalties."""
     squares: float
     """The weighted sum of squares of the working residuals."""
     variances: Mapping[int, Floats]
@@ -79,7 +79,7 @@ class Choice:
         return self.trial.criterion.variances_at(self.trial.parameters)
 
     def searched(self) -> Choice:
-        """After a look along each λ for a better minimum than the one that descent found."""
+        """The choice after a search along each λ for a lower minimum than descent found."""
         moves, gains = np.zeros((2, len(self.trial.parameters)))
         for k, (steps, rises) in enumerate(self._profiles):
             best = rises.argmin()

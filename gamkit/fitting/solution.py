@@ -59,7 +59,7 @@ class Start:
 
 class Iteration(NamedTuple):
     deviance: float
-    """Where the iteration started."""
+    """The deviance at the start of the iteration."""
     change: float
     """In standard errors."""
     sweeps: int
@@ -81,7 +81,7 @@ class Solution:
     choice: Choice | None
     """The last choice of smoothness, if there was any to make."""
     residuals: Residuals
-    """Of the last weighted problem, for its cross-products."""
+    """The residuals of the last weighted problem, which hold its cross-products."""
     scores: Floats
     """Of the working residuals."""
     scale: float

@@ -47,7 +47,7 @@ def needless_warps(
     scale: float,
     for_a_line: float = defaults.EVIDENCE_FOR_A_LINE,
 ) -> list[int]:
-    """The positions of the terms that would do better without theirs."""
+    """The positions of the terms that fit better on the original scale."""
     needless = []
     for position, term in problem.curve_terms.items():
         if term.layout.warp and term.components[0] in curves:

@@ -1,4 +1,4 @@
-"""Measures of a whole fit, by which those with and without noise terms are compared."""
+"""Criteria of a whole fit, for comparing fits with and without noise terms."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ def pooled_product(pieces: Sequence[Weighted], left: int, right: int) -> Any:
 
 
 def _largest_table(n_rows: int) -> int:
-    """In cells. A sparse product takes about as much room as eight for each row."""
+    """The most cells of a dense table. A sparse product takes about eight for each row."""
     return max(2**21, 8 * n_rows)
 
 

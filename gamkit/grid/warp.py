@@ -13,9 +13,9 @@ from gamkit.grid.histogram import Histogram
 
 _SCORES = 41
 _CENTRES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
-"""As quantiles."""
+"""The candidate centres, as quantiles."""
 NORMAL_RANGE = 2.563
-"""From the 10th to the 90th percentile, in standard deviations."""
+"""The normal's range from the 10th to the 90th percentile, in standard deviations."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Warp:
         return np.asarray(self.centre + self.scale * np.sinh(u))
 
     def derivatives(self, x: Floats) -> tuple[Floats, Floats, Floats]:
-        """The first three, of u."""
+        """The first three derivatives of u."""
         first = 1 / np.hypot(self.scale, x - self.centre)
         sine = (x - self.centre) * first
         return first, -sine * first**2, (3 * sine**2 - 1) * first**3

@@ -51,7 +51,7 @@ class Proposal:
         return SmoothTerm(f"{self.kind}({inside})", self.kind, {}, variables)
 
     def repeats(self, other: Proposal) -> bool:
-        """Whether it has nothing to add to `other`, whose nodes are the same."""
+        """Whether it would duplicate `other`, whose nodes are the same."""
         texts = [[place.text for place in each.places] for each in (self, other)]
         are_panels = self.kind == other.kind == "ar1" and len(texts[0]) == len(texts[1])
         return texts[0] == texts[1] or (are_panels and texts[0][-1] == texts[1][-1])

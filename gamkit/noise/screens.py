@@ -31,7 +31,8 @@ _SCREENED_ROWS, _ROWS_PER_VALUE = 20_000, 20
 RESPONSE = ""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MEMORY = 0.8
-"""Weak noise that lasts shows at many lags, and little at the first."""
+"""The geometric decay of the lag weights. Weak but persistent noise shows at many lags, and little
+at the first."""
 _YEARS = 1500, 2500
 
 
@@ -65,7 +66,7 @@ def response_of(rows: Rows) -> Floats:
 def sampled(
     data: Partitions[Rows], n_rows: int, readers: Sequence[Callable[[Rows], Floats]]
 ) -> list[Sample]:
-    """Values are picked by a hash, so that a tie is seen wherever its rows lie."""
+    """Sample values by their hash, so that a tie is seen whichever partitions hold its rows."""
     share = min(_SAMPLED_ROWS / n_rows, 1.0)
 
     def picked(rows: Rows) -> list[Floats]:
@@ -142,7 +143,7 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Screen:
-    """What the design alone says, which holds for every fit in the search."""
+    """The noise terms that the design allows, which are the same for every fit in the search."""
 
     spec: ModelSpec
     data: Partitions[Rows]
@@ -221,7 +222,7 @@ class Screen:
         ]
 
     def _stride(self, proposals: Sequence[Proposal]) -> int:
-        """Of many rows with few values, every so many will show any tied noise that matters."""
+        """The step between sampled rows: with many at each value, a sample shows tied noise."""
         if any(proposal.kind == "ar1" for proposal in proposals):
             return 1
         samples = (

@@ -56,7 +56,7 @@ def search(
     whole: Partitions[Rows] | None,
     fitter: Fitter,
 ) -> Candidate:
-    """The formula's own fit, unless its rows are repeated or some noise term is worth its price."""
+    """The formula's own fit, unless its rows are repeated or a noise term improves it enough."""
     automatic = [k for k, each in enumerate(smoothers) if each.automatic and not each.is_random]
     screen = Screen(spec, data, n_rows, automatic)
     all_tied = screen.samples and all(
@@ -103,7 +103,7 @@ def _add_terms(best: Candidate, screen: Screen, fitter: Fitter) -> Candidate:
             break
         try:
             trial = _extended(best, proposal, fitter)
-        except GamError:  # A term that nobody asked for must not cost them their fit.
+        except GamError:  # A failed trial of an optional term must not fail the whole fit.
             break
         gain = _gain(solution, trial.chooser.solution)
         is_sound = trial.fit.solution.remaining < 1 and trial.fit.solution.drift is None
