@@ -204,6 +204,10 @@ time: below them, the price is seldom met."""
 
 MOST_NOISE_REFITS = 4
 
+MOST_STEPS_FOR_TIED_NOISE = 20
+"""A trial takes about ten. In one that takes more, the variance is swinging: most ties are pairs of
+binary rows, for which Laplace's approximation fails."""
+
 MOST_ROWS_FOR_TIED_NOISE = 30_000
 """On more rows nearly every tied predictor shows some, and the crossed terms that follow made a fit
 to 327,000 flights over ten times as slow."""

@@ -129,9 +129,9 @@ class Fitter:
             for label in (term.label for term in spec.smooth_terms if term.is_noise):
                 raise GamError(f"{label} and cov_type both allow for dependent rows. Use one.")
 
-        def fitter(spec: ModelSpec, data: Partitions[Rows], n_rows: int, is_trial: bool) -> Fit:
+        def fitter(spec: ModelSpec, data: Partitions[Rows], n_rows: int, **changes: Any) -> Fit:
             terms = [term_spec(term) for term in spec.smooth_terms]
-            controls = replace(self.controls, is_trial=is_trial)
+            controls = replace(self.controls, **changes)
             return engine(data, n_rows, spec.layout, terms, self.family, controls)
 
         def best_of(specs: Sequence[ModelSpec]) -> Candidate:
@@ -139,7 +139,7 @@ class Fitter:
             if self.noise == "auto" and self.family.has_deviance and not cov_type.is_sandwich:
                 smoothers = [term_spec(term).smoother for term in spec.smooth_terms]
                 return search(spec, smoothers, pieces, n_rows, whole, fitter)
-            return Candidate(spec, pieces, fitter(spec, pieces, n_rows, False))
+            return Candidate(spec, pieces, fitter(spec, pieces, n_rows))
 
         with threads(self.n_jobs):
             best = or_with_splines(best_of, [spec], lambda each: each.fit.solution.converged)

@@ -21,8 +21,8 @@ from gamkit.noise.screens import RESPONSE, Screen
 from gamkit.smoothers.base import NodeSmoother
 from gamkit.terms.rows import Rows
 
-Fitter = Callable[[ModelSpec, Partitions[Rows], int, bool], Fit]
-"""Fits a model to some rows, given their number and `Controls.is_trial`."""
+Fitter = Callable[..., Fit]
+"""Fits a model to some rows, given their number, and by keyword any changes to the `Controls`."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def search(
         screen = Screen(spec, data, n_rows, automatic)
 
     def plain(is_trial: bool) -> Candidate:
-        return Candidate(spec, data, fitter(spec, data, n_rows, is_trial), whole)
+        return Candidate(spec, data, fitter(spec, data, n_rows, is_trial=is_trial), whole)
 
     if any(each.is_robust for each in smoothers):
         return plain(False)
@@ -106,7 +106,10 @@ def _add_terms(best: Candidate, screen: Screen, fitter: Fitter) -> Candidate:
         except GamError:  # A failed trial of an optional term must not fail the whole fit.
             break
         gain = _gain(solution, trial.chooser.solution)
-        is_sound = trial.fit.solution.remaining < 1 and trial.fit.solution.drift is None
+        own = trial.fit.solution
+        is_sound = (
+            own.converged or (proposal.kind == "ar1" and own.remaining < 1)
+        ) and own.drift is None
         if gain > screen.price and is_sound and not _is_a_cycle(trial, best):
             best = replace(trial, gains={**best.gains, proposal.term.label: gain})
             proposals, scores = [each for each in proposals if not each.repeats(proposal)], []
@@ -126,7 +129,8 @@ def _gain(before: Solution, after: Solution) -> float:
 def _extended(earlier: Candidate, proposal: Proposal, fitter: Fitter) -> Candidate:
     spec = replace(earlier.spec, terms=(*earlier.spec.terms, proposal.term))
     data = (earlier.whole or earlier.data).map(lambda rows: with_noise(rows, [proposal]))
-    fit = fitter(spec, data, earlier.fit.problem.n_rows, False)
+    limits = {"max_iter": defaults.MOST_STEPS_FOR_TIED_NOISE} if proposal.kind == "tied" else {}
+    fit = fitter(spec, data, earlier.fit.problem.n_rows, **limits)
     return Candidate(spec, data, fit, None, (*earlier.proposals, proposal))
 
 
