@@ -325,6 +325,10 @@ excess zeros, the expected information vanishes faster than the score, and a ful
 LONGEST_STEP_WITH_RANDOM_TERMS = 6.0
 """The same for a rate or an odds beside random terms. Ordinary fits do not reach it."""
 
+MOST_LAPLACE_VARIANCE = 10.0
+"""The most that a row's random effects' variance counts for in Laplace's scores, on a log or logit
+scale. It is reached in groups of one outcome only, where the scores otherwise swing ever wider."""
+
 LONGEST_VARIANCE_STEP = 3.0
 """In counts and proportions, one choice raises a variance by at most e to this power. Without that,
 a class of two rows got random slopes of variance 10⁷ at the second step, and the fit diverged."""

@@ -23,6 +23,7 @@ CASES = {
     "serial noise that takes all of a negative binomial's dispersion": "datasets/ldeaths",
     "a modelled dispersion that goes to zero": "Stat2Data/Pedometer",
     "random slopes for a class of two rows": "openintro/piracy",
+    "groups that each hold one class": "nlme/Milk",
     "random curves for rare classes": "nycflights13/planes",
     "a least df above that of the roughest candidate": "DAAG/cps3",
     "a Tweedie's power at its lower limit": "drc/ryegrass",

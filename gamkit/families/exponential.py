@@ -106,13 +106,6 @@ class Family(Likelihood):
         alpha, change = improved_alpha(rows, self.mean, self.alpha, reml.laplace_scores.get(0, 0.0))
         return replace(self, alpha=alpha), change, np.zeros(1)
 
-    @property
-    def extra(self) -> Floats:
-        return np.log([self.alpha] if self.alpha and self.estimates_alpha else [])
-
-    def with_extra(self, extra: Floats) -> Family:
-        return replace(self, alpha=math.exp(extra[0])) if len(extra) else self
-
     def perturbed(self, step: float) -> dict[int, Likelihood]:
         return {0: replace(self, alpha=self.alpha * (1 + step))} if self.alpha else {}
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gamkit import defaults
 from gamkit.arrays import Floats
 from gamkit.families import Likelihood
 from gamkit.fitting.problem import Piece, Problem
@@ -28,12 +29,13 @@ def laplace_scores(
 ) -> Floats:
     """Bᵀt/2, for all blocks."""
     blocks, variances = problem.blocks(coefficients), _row_variances(factor)
+    most = defaults.MOST_LAPLACE_VARIANCE if family.is_on_log_scale else np.inf
 
     def sums(piece: Piece) -> Floats:
         above, below = (
             piece.working(blocks, family, shift).full_weights for shift in (_STEP, -_STEP)
         )
-        halves = variances(piece.bases) * (above - below) / (4 * _STEP)
+        halves = np.minimum(variances(piece.bases), most) * (above - below) / (4 * _STEP)
         return np.concatenate([basis.collect(halves) for basis in piece.bases])
 
     return problem.pieces.total(sums)

@@ -170,7 +170,7 @@ class _Predictors:
 
     def needs_joint_steps(self, history: Sequence[Iteration]) -> bool:
         """From when the cycles prove slow. A spread is too nearly orthogonal to need them."""
-        is_tied = isinstance(self.family, Conditional) and len(self.family.levels) > 1
+        is_tied = len(self.scorers) > 1 or len(self.family.extra) > 0
         systems = [each.penalties.coupling.model.system for each in self.scorers]
         width = sum(math.inf if each.is_sparse else len(each.dense) for each in systems)
         change, previous = last_changes(history)

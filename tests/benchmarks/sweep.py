@@ -44,6 +44,7 @@ CAUSES = {
     "hazard ratios have grown": "The predictors give the time",
     "in every row": "A constant column",
     "does not vary": "A constant column",
+    "have the same value": "A constant column",
     "letter case": "Two spellings of one level",
     "must be finite": "An infinite value",
     "read as text": "Numbers stored as text",
