@@ -226,6 +226,9 @@ between plain numbers, the share that must be one step for them to count as time
 LEAST_REPEATED_SHARE, REPEATS_BY_CHANCE = 0.1, 1e-6
 """Copies of rows count once if they are this share of the rows, and this unlikely by chance."""
 
+MOST_DESIGN_EFFECT_OF_COPIES = 1.5
+"""Beyond this, rows are not weighted by their numbers of copies. A bootstrap's is 1.26."""
+
 CYCLE_CORRELATION, CYCLE_GAIN = -0.6, 0.95
 """Serial noise whose autocorrelation falls below the first is a cycle. It is left to the curve if
 that has at most this share of its cross-validation error."""

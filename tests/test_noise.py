@@ -385,3 +385,22 @@ def test_a_negative_binomial_converges_when_the_noise_takes_all_its_overdispersi
     assert len(fit.fit_history["df"]) < 40
     assert fit.family.alpha < 1e-4
     assert fit.llf == pytest.approx(poisson.llf, abs=0.05)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_bootstrap_varies_as_that_of_a_linear_model_does(family):
+    rng = np.random.default_rng(12)
+    data = pd.DataFrame({"x": rng.uniform(size=300), "z": rng.normal(size=300)})
+    data["y"] = rng.poisson(np.exp(2 + data.x / 2 + data.z / 5))
+    resamples = [data.sample(frac=1, replace=True, random_state=k) for k in range(12)]
+    fits = [gam("y ~ s(x) + z", each, family) for each in resamples]
+    found = [fit.params["z"] for fit in fits]
+    expected = [gam("y ~ x + z", each, family).params["z"] for each in resamples]
+    assert max(fit.nobs for fit in fits) < 220
+    assert np.std(np.subtract(found, expected)) < 0.25 * np.std(expected)
+
+
+def test_smooth_weights_the_rows_of_a_resample(series):
+    resample = series.sample(frac=1, replace=True, random_state=0)
+    curve = gamkit.smooth(resample.x, resample.y)
+    assert curve(resample.x.to_numpy()).mean() == pytest.approx(resample.y.mean(), abs=1e-3)

@@ -2,12 +2,17 @@
 
 Copies share all of their error, which is tied noise with nothing beside it. Its likelihood has no
 maximum, but its limit is plain: each row counts once.
+
+A bootstrap relies on its rows' numbers of copies c, though. Counted once, they would be a subsample
+whose estimates vary too little. So unless the c are very uneven, the rows have the weights
+c·Σc/Σc², whose sum is Kish's effective sample size. If all the c are equal, these are 1.
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +60,7 @@ def without_repeats(
         return None
     cells, responses = data.total(keys, joined)
     n_cells, n_repeated, n_distinct = counts(cells, responses)
+    all_keys = cells + responses
     is_pure = n_distinct - n_cells <= 0.02 * n_repeated
     if not is_pure or n_distinct > (1 - defaults.LEAST_REPEATED_SHARE) * len(cells):
         return None
@@ -69,7 +75,17 @@ def without_repeats(
     orders = (np.argsort(np.concatenate([rows.smooths[k].x[0] for rows in pieces])) for k in curves)
     n_alike = max(np.count_nonzero(np.diff(responses[order]) == 0) for order in orders)
     chance = bdtr(n_distinct - n_cells, n_repeated, 1 - (n_alike + 1) / (n_distinct + 1))
-    return InMemory(pieces) if chance < defaults.REPEATS_BY_CHANCE else None
+    if chance >= defaults.REPEATS_BY_CHANCE:
+        return None
+    return InMemory(_weighted(pieces, np.bincount(pd.factorize(all_keys)[0])))
+
+
+def _weighted(pieces: list[Rows], copies: Indices) -> list[Rows]:
+    weights = copies * (copies.sum() / (copies @ copies))
+    if np.ptp(copies) == 0 or 1 / weights.mean() > defaults.MOST_DESIGN_EFFECT_OF_COPIES:
+        return pieces
+    shares = np.split(weights, np.cumsum([len(rows) for rows in pieces])[:-1])
+    return [replace(rows, robustness=own) for rows, own in zip(pieces, shares, strict=True)]
 
 
 def first_occurrences(rows: Rows) -> Indices:

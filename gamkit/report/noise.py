@@ -22,7 +22,7 @@ def noise_notes(model: FittedModel) -> Iterator[str]:
     if model.n_repeated:
         yield (
             f"Repeated rows: {model.n_repeated:,} are copies of others, as after a join or a "
-            "resample. They hold nothing new, so each row was counted once."
+            "resample. They hold nothing new, so they add nothing to the sample size."
         )
     for term in (term for term, _, _ in noise if term.label in model.added):
         yield (

@@ -113,11 +113,14 @@ def _counted_once(design: Design) -> Design:
     rows = design.rows
     data = InMemory([rows])
     sample, response = sampled(data, len(rows), [lambda own: own.smooths[0].x[0], response_of])
-    if not sample.is_tied or without_repeats(data, response, [0]) is None:
+    if not sample.is_tied or (distinct := without_repeats(data, response, [0])) is None:
         return design
     first, used = first_occurrences(rows), np.zeros(len(design.index), bool)
     used[first if design.used is None else np.flatnonzero(design.used)[first]] = True
-    return replace(design, rows=rows[first], used=used)
+    (rows,) = distinct.pieces
+    if rows.robustness is not None:
+        rows = replace(rows, weights=rows.prior_weights * rows.robustness, robustness=None)
+    return replace(design, rows=rows, used=used)
 
 
 class Estimate(Protocol):

@@ -54,7 +54,7 @@ class Rows:
     weights: Floats | None = None
     """Positive prior weights; `None` stands for ones."""
     robustness: Floats | None = None
-    """Factors on the weights, which a robust fit gives to outlying rows."""
+    """Factors on the weights, in the fit alone: for outlying rows, or for rows with copies."""
     clusters: Codes | None = None
     """For a sandwich covariance, the number of each row's cluster."""
 
