@@ -21,10 +21,10 @@ _ALIASED = 1e-8
 
 
 class Aliasing:
-    """Which of the columns are set aside.
+    """Which unpenalised columns are dropped as aliased.
 
-    Of two columns that say the same, a smooth's own line outranks a parametric column, and that
-    outranks the level means of a `by` smooth and the slopes of a surface.
+    Of two columns that are collinear, a smooth's own line is kept before a parametric column, and
+    that before the level means of a `by` smooth and the slopes of a surface.
     """
 
     kept: Mask
@@ -79,7 +79,8 @@ class Aliasing:
         return eye_array(len(is_chosen), format="csc")[:, is_chosen]
 
     def _products(self, residuals: Residuals) -> Any:
-        """A smooth's constant is the intercept over again, and needs no pass over the rows."""
+        """The columns' cross-products. A smooth's constant repeats the intercept's, so is copied.
+        """
         problem, maps = self._problem, list[Any]([None] * self._problem.first_smooth)
         is_intercept = np.zeros(self._spans[-1].stop, bool)
         for position, term in enumerate(problem.terms):

@@ -30,9 +30,9 @@ class JointStep(NamedTuple):
     coefficients: list[Floats]
     extra: Floats
     length: float
-    """In standard errors."""
+    """The length of the step, in standard errors."""
     deviance: float
-    """Before the step."""
+    """The deviance before the step."""
     slope: float
     curvature: float
     """At the fraction t of the step, the penalties have risen by 2t·slope + t²·curvature."""

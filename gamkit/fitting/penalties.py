@@ -35,7 +35,7 @@ from gamkit.smoothers.choice import at_minimum
 from gamkit.terms.smooth import Component
 
 _ROUGH_SHARE = 0.003
-"""Of its gain, what the first choice may leave undone: the bases have yet to be sized."""
+"""The share of its gain that the first choice may leave, since the bases are not yet sized."""
 _NEGLIGIBLE_GAIN = 0.01
 _LEFT_TO_GAIN = 3e-5
 """Of a choice's gain, about what the next finds on the same problem, if the bases are ample."""
@@ -74,7 +74,7 @@ class Penalties:
         """The working residuals' variance, within the limits that the family sets."""
         self._choices, self._gain_since_search = 0, math.inf
         self._left_to_gain = math.inf
-        """By another choice, as far as can be told."""
+        """The estimated gain of another choice."""
         self._may_unwarp = True
         self._tabulated_at = np.empty(0), np.empty(0)
         """The node weights and the coefficients."""
@@ -95,7 +95,7 @@ class Penalties:
         return self.aliasing.rank + sum(fit.df_beyond_trend for fit in self.curves.values())
 
     def estimate_scale(self, squares: float) -> None:
-        """Roughly, which is enough to measure steps by."""
+        """A rough estimate of the scale, which is enough to measure steps by."""
         df = max(self.problem.n_rows - self.own_df, self.problem.n_rows / 10)
         self.scale = float(self._limits._replace(df=df).of(squares))
         self.norm = self.norm._replace(scale=1.0 if self.known_scale else self.scale)
@@ -380,7 +380,7 @@ class Penalties:
         )
 
     def _tabulate(self) -> None:
-        """Under the weights of the last `reweight`."""
+        """Compute the cross-products under the weights of the last `reweight`."""
         self._left_to_gain = math.inf
         model = self._model_type(
             self.problem, self.aliasing, self._residuals, self._bases.of(self.curves)

@@ -66,7 +66,7 @@ class RandomBlock:
         self.prior_places = self.prior_pattern.places(*self.penalised)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Weak references cannot be sent to a cluster's workers."""
+        """Pickle without the cache, whose weak references cannot be sent to a cluster's workers."""
         return {**vars(self), "_factors": {}}
 
     def factor(self, variances: Mapping[int, Floats]) -> RandomFactor:
@@ -164,7 +164,7 @@ class _Symmetric:
 
 
 def random_block(problem: Problem, residuals: Residuals, positions: Sequence[int]) -> RandomBlock:
-    """The block for these terms. It depends only on the weights, so it is made once for them."""
+    """The random block, which all the systems of one working problem share."""
     if (key := tuple(positions)) not in residuals.memo:
         residuals.memo[key] = RandomBlock(problem, residuals, positions)
     block: RandomBlock = residuals.memo[key]

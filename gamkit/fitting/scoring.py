@@ -169,7 +169,7 @@ class _Predictors:
         return change
 
     def needs_joint_steps(self, history: Sequence[Iteration]) -> bool:
-        """From when the cycles prove slow. A spread is too nearly orthogonal to need them."""
+        """Whether cycling over the predictors has proved slow. That of a spread never is."""
         is_tied = len(self.scorers) > 1 or len(self.family.extra) > 0
         systems = [each.penalties.coupling.model.system for each in self.scorers]
         width = sum(math.inf if each.is_sparse else len(each.dense) for each in systems)
@@ -179,7 +179,7 @@ class _Predictors:
         return is_suited and self._is_crawling
 
     def step_jointly(self) -> None:
-        """Halved until the penalised deviance falls."""
+        """Take a joint step, halved until the penalised deviance falls."""
         family, scorers = self.family, self.scorers
         assert isinstance(family, Conditional)
         step, start = joint_step(family, scorers), [scorer.coefficients for scorer in scorers]
@@ -216,7 +216,7 @@ class _StoppingRule:
 
     @classmethod
     def of(cls, tasks: Sequence[Task]) -> _StoppingRule:
-        """Where sweeps are cheap, go further; without smooths, to a GLM's last digits."""
+        """A tighter tolerance where sweeps are cheap; without smooths, a GLM's full precision."""
         problems, controls = [task.problem for task in tasks], tasks[0].controls
         is_cheap = not any(each.is_large or each.n_rows >= _MANY_ROWS for each in problems)
         inner_tol = controls.tol / 5 if is_cheap else controls.tol
