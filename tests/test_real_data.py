@@ -21,6 +21,7 @@ CASES = {
     "heavy tails beside a lone far row": "MASS/mammals",
     "heavy tails beside a surface": "Ecdat/MoneyUS",
     "serial noise that takes all of a negative binomial's dispersion": "datasets/ldeaths",
+    "the same, on a longer series": "MASS/drivers",
     "a modelled dispersion that goes to zero": "Stat2Data/Pedometer",
     "random slopes for a class of two rows": "openintro/piracy",
     "groups that each hold one class": "nlme/Milk",

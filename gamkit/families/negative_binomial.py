@@ -13,6 +13,7 @@ from gamkit.families.likelihood import Observed
 from gamkit.grid.partitions import Partitions
 
 _LIMITS = math.log(1e-7), math.log(1e5)
+_NEARLY_ABSORBED = 0.15
 
 
 def improved_alpha(
@@ -22,7 +23,9 @@ def improved_alpha(
 
     `laplace_score` is what random effects add to the score. It grows as a power of alpha, which
     cancels most of the curvature where they can take the overdispersion themselves. Steps that
-    ignored this would be far too short.
+    ignored this would be far too short. At a leverage h near 1, as serial noise can have, the
+    curvature is lost in that cancellation, and one scoring step is taken with the information
+    Σ(1 − h)²s²/2, where s = αμ/(1 + αμ).
     """
 
     def prepare(piece: Observed) -> tuple[Floats, ...]:
@@ -33,8 +36,14 @@ def improved_alpha(
         return piece.y, mean(piece.eta), weights, values, totals
 
     prepared = rows.map(prepare)
-    power = _elasticity(prepared, alpha) if laplace_score else 0.0
+    power, shares, squares = _share_sums(prepared, alpha) if laplace_score else (0.0, 1.0, 0.0)
     log_alpha, first = math.log(alpha), None
+    # That score is half the sum of the rows' leverages times their shares.
+    if (rest := 1 - 2 * laplace_score / shares) < _NEARLY_ABSORBED:
+        slope = prepared.total(lambda piece: _derivatives(1 / alpha, *piece))[0] + laplace_score
+        step = slope / max(squares * max(rest, 0) ** 2 / 2, abs(slope), 1e-300)
+        step = min(max(log_alpha + step, _LIMITS[0]), _LIMITS[1]) - log_alpha
+        return math.exp(log_alpha + step), math.sqrt(abs(step * slope))
     for _ in range(8):
         size = math.exp(-log_alpha)
         slope, curvature = prepared.total(lambda piece: _derivatives(size, *piece))  # noqa: B023
@@ -50,15 +59,18 @@ def improved_alpha(
     return math.exp(log_alpha), first or 0.0
 
 
-def _elasticity(prepared: Partitions[tuple[Floats, ...]], alpha: float) -> float:
-    """The mean over the rows of the slope of log(αμ/(1 + αμ)) in log α."""
+def _share_sums(
+    prepared: Partitions[tuple[Floats, ...]], alpha: float
+) -> tuple[float, float, float]:
+    """For s = αμ/(1 + αμ): the mean slope of log s in log α, and the sums of s and of s²."""
 
     def sums(piece: tuple[Floats, ...]) -> Floats:
         _, mean, weights, *_ = piece
-        return np.array([weights @ (1 / (1 + alpha * mean)), weights.sum()])
+        shares = alpha * mean / (1 + alpha * mean)
+        return np.array([weights.sum(), weights @ shares, weights @ shares**2])
 
-    total, weight = prepared.total(sums)
-    return float(total / weight)
+    weight, total, squares = prepared.total(sums)
+    return float(1 - total / weight), float(total), float(squares)
 
 
 def _derivatives(
