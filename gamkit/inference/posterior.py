@@ -72,12 +72,15 @@ class CurveUncertainty:
 
     @property
     def joint(self) -> CurveUncertainty:
-        """The errors for sums over rows and for draws: Bayesian, allowing for the choice of λ.
+        """The errors for sums over rows and for draws: close to the Bayesian ones at the fit.
 
-        The local estimate of bias has no sign, so it cannot be summed over rows and is left out.
-        The Bayesian errors are not narrowed, since they are then all that allows for bias.
+        `loadings` are those of a rougher smoother than the chosen one, and the narrowed ones are
+        sampling errors. The Bayesian errors at the chosen smoothness lie between, so these go
+        halfway. The allowance for bias is left out: having no sign, it cannot be summed over rows.
         """
-        loadings = tuple(own if self.bias is None else own[:-1] for own in self.loadings)
+        levels = zip(self.narrowing, self.loadings, strict=True)
+        stop = None if self.bias is None else -1
+        loadings = tuple(((1 + by[:, None]) / 2 * own)[:stop] for by, own in levels)
         narrowing = tuple(np.ones(len(own)) for own in loadings)
         return CurveUncertainty(self.basis, loadings, narrowing, None, self.normals)
 

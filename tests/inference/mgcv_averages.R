@@ -22,10 +22,9 @@ answers <- function(response) {
   slope <- function(x) (at(x, cohort[[x]] + 1e-4) - at(x, cohort[[x]] - 1e-4)) / 2e-4
   ratio <- function(a, b) b[1] / a[1] * c(1, b[-1] / b[1] - a[-1] / a[1])
   row <- function(kind, column, values, both) {
-    se <- function(...) sqrt(drop(both[-1] %*% vcov(fit, ...) %*% both[-1]))
+    se <- sqrt(drop(both[-1] %*% vcov(fit) %*% both[-1]))
     list(formula = formula, family = names_in_gamkit[[response]], kind = kind, column = column,
-         values = I(values), estimate = unname(both[1]), se = se(),
-         unconditional_se = se(unconditional = TRUE))
+         values = I(values), estimate = unname(both[1]), se = se)
   }
   list(
     row("prediction", "quit_smoking", 1, at("quit_smoking", 1)),

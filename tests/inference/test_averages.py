@@ -81,8 +81,7 @@ def test_with_smooths_averages_are_mgcvs(case):
         scale = "ratio" if case["kind"] == "ratio" else "difference"
         row = fit.average_effect(column, values or None, scale).iloc[0]
     assert abs(row.estimate - case["estimate"]) < 0.2 * case["se"]
-    # Both allow for the choice of smoothness, but not in the same way.
-    assert 0.98 * case["se"] < row.se < 1.12 * case["unconditional_se"]
+    assert row.se == pytest.approx(case["se"], rel=0.1)
 
 
 @pytest.mark.parametrize(
