@@ -16,7 +16,9 @@ def concordance(sets: RiskSets, eta: Floats) -> float:
 
     Equal η count a half. Pairs lie within strata, and have the product of their rows' weights.
     """
-    ranks = np.unique(eta, return_inverse=True)[1]
+    values, ranks = np.unique(eta, return_inverse=True)
+    # BLAS can round the same row differently in different places, which must not break a tie.
+    ranks = np.append(0, np.cumsum(np.diff(values) > 1e-13 * np.abs(values).max()))[ranks]
     entry = sets.starts[sets.follow_up.strata] if sets.entry is None else sets.entry
     # Going back in time, a row joins below its exit, and is taken away again below its entry.
     slots, changes = np.append(sets.exit, entry), np.append(sets.weights, -sets.weights)
