@@ -627,3 +627,13 @@ def test_separation_beside_loess_gives_a_warning_and_a_summary():
     with pytest.warns(SeparationWarning):
         fit = gam("libinc ~ s(v2) + lo(v1) + s(y1lag) + s(v3) + coninc", data, "binomial")
     assert "Perfect separation" in str(fit.summary())
+
+
+def test_curves_in_nearly_the_same_predictor_converge():
+    rng = np.random.default_rng(0)
+    size, growth = rng.lognormal(0, 2.5, 400), rng.normal(0.02, 0.015, 400)
+    years = {f"x{k}": size * np.exp(k * growth + rng.normal(0, 1e-3, 400)) for k in (0, 5, 6, 8, 9)}
+    fit = gam("x9 ~ s(x0) + s(x5) + s(x6) + s(x8)", years)
+    assert fit.converged
+    assert sum(fit.fit_history["sweeps"]) < 35
+    assert fit.deviance < 1e-6 * fit.null_deviance

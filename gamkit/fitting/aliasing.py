@@ -79,8 +79,7 @@ class Aliasing:
         return eye_array(len(is_chosen), format="csc")[:, is_chosen]
 
     def _products(self, residuals: Residuals) -> Any:
-        """The columns' cross-products. A smooth's constant repeats the intercept's, so is copied.
-        """
+        """The columns' cross-products. A smooth's constant copies the intercept's."""
         problem, maps = self._problem, list[Any]([None] * self._problem.first_smooth)
         is_intercept = np.zeros(self._spans[-1].stop, bool)
         for position, term in enumerate(problem.terms):

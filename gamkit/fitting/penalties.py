@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -13,12 +12,11 @@ from gamkit import defaults
 from gamkit.arrays import Floats
 from gamkit.errors import blaming
 from gamkit.fitting.aliasing import Aliasing
-from gamkit.fitting.bases import first_smoothness
 from gamkit.fitting.basis_sizes import Bases
 from gamkit.fitting.confounding import df_floors, withheld_covariates
 from gamkit.fitting.convergence import Norm, have_held
 from gamkit.fitting.criterion import Scale
-from gamkit.fitting.curve_fit import Anchor, CurveFit, Smoothness, WeightedCurve
+from gamkit.fitting.curve_fit import CurveFit, WeightedCurve
 from gamkit.fitting.joint_model import Coupling, JointModel
 from gamkit.fitting.level_system import LevelModel, eliminated_curves
 from gamkit.fitting.long_series import has_long_series
@@ -28,10 +26,9 @@ from gamkit.fitting.series_start import series_start
 from gamkit.fitting.shares import held, revised_shares
 from gamkit.fitting.smoothness import Choice, State, choose, for_variances
 from gamkit.fitting.solution import Start
-from gamkit.fitting.warping import needless_warps, own_criterion, without_warps
+from gamkit.fitting.starts import anchor_for, first_fit, inherited, reweighted
+from gamkit.fitting.warping import needless_warps, unwarped, without_warps
 from gamkit.smoothers.adaptive import Flexibility
-from gamkit.smoothers.base import Pilot
-from gamkit.smoothers.choice import at_minimum
 from gamkit.terms.smooth import Component
 
 _ROUGH_SHARE = 0.003
@@ -75,7 +72,9 @@ class Penalties:
         self._choices, self._gain_since_search = 0, math.inf
         self._left_to_gain = math.inf
         """The estimated gain of another choice."""
-        self._may_unwarp = True
+        self._may_unwarp, self._is_swinging = True, False
+        self._gains: list[float] = []
+        """Of the choices since the system was last tabulated."""
         self._tabulated_at = np.empty(0), np.empty(0)
         """The node weights and the coefficients."""
         by_level = eliminated_curves(problem, working.residuals)
@@ -103,7 +102,7 @@ class Penalties:
     def reweight(self, working: Linearisation, coefficients: Floats) -> None:
         """Start again from the working weights, unless they have hardly moved."""
         problem, (earlier, then) = self.problem, self._tabulated_at
-        self._left_to_gain = math.inf
+        self._left_to_gain, self._gains = math.inf, []
         weights = np.concatenate([np.empty(0), *working.node_weights])
         if (
             have_held(weights, earlier, self._allowed_drift)
@@ -116,7 +115,7 @@ class Penalties:
             for level, part in enumerate(problem.curve_terms[position].components):
                 own = working.node_weights[position][part.cells] * self.shares.get(position, 1.0)
                 previous = self.curves.get(part)
-                anchor = self._anchor(position, level, own)
+                anchor = anchor_for(problem, self._pilot, position, level, own)
                 own = own if anchor is None else own + anchor.weights
                 withheld = previous.weighted.withheld if previous else None
                 flexibility = (
@@ -202,6 +201,9 @@ class Penalties:
             self.coupling, state, scale, self._floors, tol, share, self._shared, is_guess
         )
         self._gain_since_search += choice.gain
+        self._gains.append(choice.gain)
+        if len(self._gains) > 4 and not choice.is_short:
+            self._is_swinging |= choice.gain > max(self._gains[-3] / 2, 1)
         is_due = choice.gain < defaults.SETTLED_GAIN and self._gain_since_search > _NEGLIGIBLE_GAIN
         if not is_guess and (self._gain_since_search == math.inf or is_due):
             choice = choice.searched()
@@ -247,7 +249,12 @@ class Penalties:
 
     @property
     def _shared(self) -> set[Component]:
-        """The curves that share their rows' information with noise."""
+        """The curves that overlap beyond their bases: with noise, or with each other.
+
+        The second shows in choices that swing, as each curve claims the same fine signal in turn.
+        """
+        if self._is_swinging:
+            return set(self.curves)
         return {part for k in self.shares for part in self.problem.curve_terms[k].components}
 
     def _is_tuned(self, part: Component) -> bool:
@@ -297,13 +304,8 @@ class Penalties:
             term = problem.curve_terms[k]
             for before, part in zip(old.curve_terms[k].components, term.components, strict=True):
                 fit, cells = self.curves.pop(before), problem.cells[part]
-                curve = replace(fit.weighted, component=part, flexibility=None)
-                y = curve.partial_residuals(coefficients[cells], scores[cells])
-                criterion = own_criterion(curve.tuner, y, self.scale * term.spec.design_effect)
-                lam = at_minimum(curve.tuner, criterion).smoothness
-                self.curves[part] = replace(fit, weighted=curve).at(
-                    Smoothness(lam, fit.line_penalty)
-                )
+                y = fit.weighted.partial_residuals(coefficients[cells], scores[cells])
+                self.curves[part] = unwarped(fit, part, y, self.scale * term.spec.design_effect)
                 self._floors[part] = self._floors.pop(before, 0.0)
                 self._bases.hand_over(before, part)
                 self._unadapted += [part] * self._may_adapt(part)
@@ -325,24 +327,8 @@ class Penalties:
         return has_changed
 
     def _inherited(self, position: int, level: int) -> Flexibility | None:
-        if not self._start or position not in self._start.smoothness or self.problem.noise_terms:
-            return None
-        return self._start.smoothness[position][level].flexibility
-
-    def _anchor(self, position: int, level: int, weights: Floats) -> Anchor | None:
-        """For an unpenalised curve, which in local scoring could diverge at an isolated row."""
-        term = self.problem.curve_terms[position]
-        part = term.components[level]
-        if self._pilot is None or self._pilot.family.is_linear or part.smoother.is_penalised:
-            return None
-        if not part.smoother.automatic:
-            return None
-        prior, values = (
-            term.prior[part.cells],
-            self._pilot.smooths[position].of_level(level, part.nodes.points),
-        )
-        least = prior * (defaults.ANCHOR_SHARE * weights.sum() / prior.sum())
-        return Anchor(np.maximum(least - weights, 0), values)
+        earlier = inherited(self._start, position, level)
+        return earlier.flexibility if earlier and not self.problem.noise_terms else None
 
     def move_variances(self, change: Floats) -> None:
         ends = np.cumsum([len(each) for each in self.variances.values()])
@@ -352,36 +338,14 @@ class Penalties:
         self.coupling = model.coupling(model.system.absorbed(self.variances), self.curves)
 
     def _fit(self, curve: WeightedCurve, position: int, level: int, response: Floats) -> CurveFit:
-        """Under new weights: as the options say, or as smooth as it was, or at its start."""
-        part, earlier = curve.component, self.curves.get(curve.component)
-        response = response if earlier is None else earlier.response
-        if not part.smoother.automatic:
-            return CurveFit(curve, part.smoother.fixed(curve.tuner), 0.0, response)
-        if earlier is not None:
-            smoothness = earlier.smoothness
-        elif self._start is None or position not in self._start.smoothness:
-            smoothness = first_smoothness(curve, max(defaults.FIRST_DF, self._floors.get(part, 0)))
-        else:
-            smoothness = self._start.smoothness[position][level]
-        if earlier is not None or part.smoother.is_penalised:
-            return CurveFit(curve, curve.operator(smoothness), smoothness.line_penalty, response)
-        assert self._pilot is not None
-        function = partial(self._pilot.smooths[position].of_level, level)
-        scale = self._pilot.scale * self.problem.terms[position].spec.design_effect
-        pilot = Pilot(function, smoothness.value, scale, response - curve.trend.fitted(response))
-        operator = part.smoother.following(curve.tuner, pilot)
-        if operator.df < self._floors.get(part, -np.inf):
-            operator = curve.tuner.for_df(self._floors[part])
-        return CurveFit(
-            curve,
-            curve.shrunken(operator, smoothness.line_penalty),
-            smoothness.line_penalty,
-            response,
-        )
+        if earlier := self.curves.get(curve.component):
+            return reweighted(earlier, curve)
+        floor = self._floors.get(curve.component)
+        return first_fit(self.problem, curve, (position, level), response, self._start, floor)
 
     def _tabulate(self) -> None:
         """Compute the cross-products under the weights of the last `reweight`."""
-        self._left_to_gain = math.inf
+        self._left_to_gain, self._gains = math.inf, []
         model = self._model_type(
             self.problem, self.aliasing, self._residuals, self._bases.of(self.curves)
         )

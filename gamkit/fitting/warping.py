@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from gamkit import defaults
 from gamkit.arrays import Floats
-from gamkit.fitting.curve_fit import CurveFit, WeightedCurve
+from gamkit.fitting.curve_fit import CurveFit, Smoothness, WeightedCurve
 from gamkit.fitting.problem import Problem
 from gamkit.grid.warp import warp_for
 from gamkit.smoothers.choice import at_minimum
@@ -69,12 +69,19 @@ def _prefers_x(
     to_line = to_curve = from_varying = 0.0
     for curve, y in zip(curves, ys, strict=True):
         tuners = curve.tuner, curve.constant.tuner, _tuner_in_x(curve)
-        fitted, warped, plain = (own_criterion(each, y, scale) for each in tuners)
+        fitted, warped, plain = (_own_criterion(each, y, scale) for each in tuners)
         to_line += warped.min() - plain[0]
         to_curve += warped.min() - plain.min()
         from_varying += fitted.min() - plain.min()
     is_line = to_line > max(for_a_line, to_curve - defaults.EVIDENCE_FOR_A_LINE)
     return is_line or from_varying > defaults.EVIDENCE_AGAINST_WARP
+
+
+def unwarped(fit: CurveFit, part: Component, y: Floats, scale: float) -> CurveFit:
+    """The curve as this `part`, which has no warp, at the λ that suits its partial residuals."""
+    curve = replace(fit.weighted, component=part, flexibility=None)
+    lam = at_minimum(curve.tuner, _own_criterion(curve.tuner, y, scale)).smoothness
+    return replace(fit, weighted=curve).at(Smoothness(lam, fit.line_penalty))
 
 
 def doubt_about_warp(curve: WeightedCurve, y: Floats, scale: float) -> Floats:
@@ -83,13 +90,13 @@ def doubt_about_warp(curve: WeightedCurve, y: Floats, scale: float) -> Floats:
     It is the distance to the curve on the scale of x, times the root of that curve's probability.
     """
     tuners = curve.tuner, _tuner_in_x(curve)
-    criteria = [own_criterion(each, y, scale) for each in tuners]
+    criteria = [_own_criterion(each, y, scale) for each in tuners]
     fitted, plain = (at_minimum(*each).apply(y) for each in zip(tuners, criteria, strict=True))
     probability = expit((criteria[0].min() - criteria[1].min()) / 2)
     return np.asarray(np.sqrt(probability) * np.abs(plain - fitted))
 
 
-def own_criterion(tuner: Tuner, y: Floats, scale: float) -> Floats:
+def _own_criterion(tuner: Tuner, y: Floats, scale: float) -> Floats:
     """A curve's own −2·REML at each λ, from a line onwards. The line is free on either scale."""
     assert isinstance(tuner, OnePenaltyTuner)
     determinants = tuner.log_determinants
