@@ -18,6 +18,9 @@ GAIN_DOWNHILL, GAIN_OVER_A_RISE = 0.005, 2.0
 """The fall in −2·REML for which a λ jumps: the second if it is to a rougher minimum beyond a rise.
 Of two that the data cannot tell apart, the smoother is the safer."""
 
+MOST_JUMPS = 4
+"""So many jumps to other minima mean that λ is going back and forth, misled by its remainder."""
+
 USUAL_CHOICES, MOST_CHOICES = 15, 40
 """A smoothness and its working problem can chase each other round a cycle. After the first number
 of choices, the gain that ends them doubles each time, so that they stop where the cycle is slowest.

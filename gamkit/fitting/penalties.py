@@ -72,7 +72,7 @@ class Penalties:
         self._choices, self._gain_since_search = 0, math.inf
         self._left_to_gain = math.inf
         """The estimated gain of another choice."""
-        self._may_unwarp, self._is_swinging = True, False
+        self._may_unwarp, self._is_swinging, self._jumps = True, False, 0
         self._gains: list[float] = []
         """Of the choices since the system was last tabulated."""
         self._tabulated_at = np.empty(0), np.empty(0)
@@ -208,6 +208,8 @@ class Penalties:
         if not is_guess and (self._gain_since_search == math.inf or is_due):
             choice = choice.searched()
             self._gain_since_search = 0.0 if choice is descended else math.inf
+            self._jumps += choice.gain - descended.gain > defaults.GAIN_OVER_A_RISE
+            self._is_swinging |= self._jumps >= defaults.MOST_JUMPS
         is_whole = choice is descended and not (share or choice.is_short or self._bases.are_short)
         self.choice, self._left_to_gain = (
             choice,

@@ -43,9 +43,10 @@ def first_fit(
     smoother, (position, level) = curve.component.smoother, place
     if not smoother.automatic:
         return CurveFit(curve, smoother.fixed(curve.tuner), 0.0, response)
-    smoothness = inherited(start, position, level) or first_smoothness(
-        curve, max(defaults.FIRST_DF, floor or 0)
-    )
+    smoothness = inherited(start, position, level)
+    if smoothness is None and not smoother.is_penalised:  # The pilot took it for a duplicate.
+        return CurveFit(curve, curve.tuner.for_df(floor or 1), 0.0, response)
+    smoothness = smoothness or first_smoothness(curve, max(defaults.FIRST_DF, floor or 0))
     if smoother.is_penalised:
         return CurveFit(curve, curve.operator(smoothness), smoothness.line_penalty, response)
     assert start is not None
