@@ -107,7 +107,7 @@ class Bases:
                 overlap = float(np.clip(1 - rows[:, last].diagonal().mean() + others, 0, 1))
                 most = min(most, df + defaults.MOST_SPARE_COLUMNS)
             negligible = defaults.NEGLIGIBLE_SHARED_DF * max(df / 10, 1) ** 2
-            if self._is_large:
+            if self._is_large and part not in shared:
                 negligible = max(negligible, defaults.NEGLIGIBLE_SHARE_OF_DF * df)
             size = min(_columns_to_leave(negligible / (overlap + 1e-300), df), most)
             if size > self._sizes[part]:
