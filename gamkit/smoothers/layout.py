@@ -212,7 +212,13 @@ def _grid(
     if resolution.placement == "grid" and not (single and _is_tied(distributions[0], n_rows)):
         size = resolution.per_axis
         if single:  # More rows mean smaller errors, which the grid has to stay well within.
-            size = round(max(size * min(max(n_rows / 1e5, 1), 100) ** 0.2, 10 * (smoother.df or 0)))
+            size = round(
+                max(
+                    size,
+                    Resolution.per_axis * min(n_rows / 1e5, 100) ** 0.2,
+                    10 * (smoother.df or 0),
+                )
+            )
         sizes = [min(size, resolution.most)] * len(distributions)
         if resolution.grows:
             for_rows = size * min(max(n_rows / 2000, 1) ** 0.15, 1.8)
