@@ -3,6 +3,7 @@
 import re
 import tracemalloc
 import warnings
+from unittest.mock import Mock
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -25,6 +26,7 @@ from gamkit import (
     smooth,
 )
 from gamkit.defaults import MOST_CHOICES
+from gamkit.fitting import penalties
 from gamkit.smoothers.registry import BUILT_IN
 from tests.simulated import additive_frame, distance_in_errors
 
@@ -630,13 +632,14 @@ def test_separation_beside_loess_gives_a_warning_and_a_summary():
     assert "Perfect separation" in str(fit.summary())
 
 
-def test_curves_in_nearly_the_same_predictor_converge():
+def test_curves_in_nearly_the_same_predictor_converge(monkeypatch):
+    monkeypatch.setattr(penalties, "choose", choose := Mock(wraps=penalties.choose))
     rng = np.random.default_rng(0)
     size, growth = rng.lognormal(0, 2.5, 400), rng.normal(0.02, 0.015, 400)
     years = {f"x{k}": size * np.exp(k * growth + rng.normal(0, 1e-3, 400)) for k in (0, 5, 6, 8, 9)}
     fit = gam("x9 ~ s(x0) + s(x5) + s(x6) + s(x8)", years)
     assert fit.converged
-    assert sum(fit.fit_history["sweeps"]) < MOST_CHOICES
+    assert choose.call_count < MOST_CHOICES  # In all, with the refit on finer grids.
     assert fit.deviance < 1e-6 * fit.null_deviance
 
 
