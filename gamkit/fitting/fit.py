@@ -70,7 +70,8 @@ class Fit:
         )
 
 
-Stages: TypeAlias = Generator[Task, Solution, Fit]
+Stages: TypeAlias = Generator[Task | GamError, Solution, Fit]
+"""An error in place of a task ends that stage for all the predictors, which must keep in step."""
 
 
 def partitioned(rows: Rows, specs: Sequence[TermSpec], whole: bool = False) -> InMemory[Rows]:
@@ -106,7 +107,7 @@ def fit_together(predictors: Sequence[Stages]) -> list[Fit]:
     fits: dict[int, Fit] = {}
     while len(fits) < len(predictors):
         try:
-            solutions = local_scoring(tasks)
+            solutions = local_scoring(list(map(_unless_failed, tasks)))
         except GamError as error:  # Only a fit to a sample goes on from this.
             tasks = [each.throw(error) for each in predictors]
             continue
@@ -119,9 +120,15 @@ def fit_together(predictors: Sequence[Stages]) -> list[Fit]:
                 except StopIteration as end:
                     fits[k] = end.value
             if k in fits:
-                tasks[k] = tasks[k]._replace(start=fits[k].as_start)
+                tasks[k] = _unless_failed(tasks[k])._replace(start=fits[k].as_start)
         del solutions
     return [fits[k] for k in range(len(predictors))]
+
+
+def _unless_failed(task: Task | GamError) -> Task:
+    if isinstance(task, GamError):
+        raise task
+    return task
 
 
 def stages(
@@ -270,13 +277,18 @@ class _Model:
 
     def _previewed(
         self, whole: Problem, sample: InMemory[Rows]
-    ) -> Generator[Task, Solution, tuple[Problem, Start | None]]:
+    ) -> Generator[Task | GamError, Solution, tuple[Problem, Start | None]]:
         """With a start from a rough fit to the `sample`, unless that is too small to be fitted."""
         specs, layouts = zip(*((term.spec, term.layout) for term in whole.terms), strict=True)
         controls = replace(self.controls, tol=_PREVIEW_TOL, max_iter=_PREVIEW_STEPS)
-        problem = self._problem(sample, sum(map(len, sample.pieces)), specs, layouts)
+        task: Task | GamError
         try:
-            fit = Fit(*extract_predictor((yield Task(problem, self.family, controls, None, None))))
+            problem = self._problem(sample, sum(map(len, sample.pieces)), specs, layouts)
+            task = Task(problem, self.family, controls, None, None)
+        except GamError as error:  # A predictor may not vary within the sample.
+            task = error
+        try:
+            fit = Fit(*extract_predictor((yield task)))
         except GamError:
             return whole, None
         if not fit.solution.converged or fit.solution.drift is not None:

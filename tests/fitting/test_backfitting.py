@@ -120,6 +120,18 @@ def test_a_start_from_a_sample_leads_to_the_same_fit(monkeypatch):
     assert distance_in_errors(previewed, plain) < 0.1
 
 
+@pytest.mark.parametrize("options", [{"family": "poisson"}, {"scale": "~ s(x)"}])
+def test_a_predictor_that_is_constant_in_the_sample_is_still_fitted(options):
+    rng = np.random.default_rng(0)
+    x, z = rng.integers(30, size=(2, 300_000)) / 30
+    rare = np.zeros(len(x))
+    rare[[1, 2, 4]] = 1, 2, 3
+    data = {"x": x, "z": z, "rare": rare, "y": rng.poisson(np.exp(2 + x))}
+    fit = gam("y ~ s(x) + s(z) + s(rare)", data, noise="independent", **options)
+    found = fit.predict({"x": [0.5], "z": 0.5, "rare": 0})
+    np.testing.assert_allclose(found, np.exp(2.5), rtol=0.01)
+
+
 def test_tables_that_are_kept_between_steps_give_the_errors_of_fresh_ones(monkeypatch):
     rng = np.random.default_rng(5)
     data = pd.DataFrame({"x": rng.integers(60, size=110_000) / 60, "g": rng.choice(3, 110_000)})
