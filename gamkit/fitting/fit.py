@@ -30,7 +30,7 @@ from gamkit.smoothers.pilot import stand_in
 from gamkit.smoothers.robust import REWEIGHTINGS, bisquare_weights, pseudo_residuals
 from gamkit.terms.base import TermSpec
 from gamkit.terms.functions import AdditivePredictor
-from gamkit.terms.rows import ParametricLayout, Rows
+from gamkit.terms.rows import ParametricLayout, Rows, with_robustness
 
 _PREVIEW_TOL, _PREVIEW_STEPS = 2.0, 8
 
@@ -309,8 +309,7 @@ def _downweighted(
     parts = data.map(lambda rows: (rows.y - fitted(rows)) * np.sqrt(rows.prior_weights))
     residuals = np.concatenate(parts.pieces)
     robustness = bisquare_weights(residuals, 1e-9 * float(np.abs(residuals).max()))
-    shares = np.split(robustness, np.cumsum([len(rows) for rows in data.pieces])[:-1])
-    pieces = [replace(rows, robustness=own) for rows, own in zip(data.pieces, shares, strict=True)]
+    pieces = with_robustness(data.pieces, robustness)
     pseudo = pseudo_residuals(residuals, robustness)
     ratio = (pseudo @ pseudo + 1e-300) / (residuals @ residuals + 1e-300)
     return InMemory(pieces), robustness, float(ratio * robustness.mean())

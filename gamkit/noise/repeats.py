@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from gamkit import defaults
 from gamkit.arrays import Indices
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.noise.screens import Sample
-from gamkit.terms.rows import Rows
+from gamkit.terms.rows import Rows, with_robustness
 
 _FIRST_ROWS = 2000
 
@@ -84,8 +83,7 @@ def _weighted(pieces: list[Rows], copies: Indices) -> list[Rows]:
     weights = copies * (copies.sum() / (copies @ copies))
     if np.ptp(copies) == 0 or 1 / weights.mean() > defaults.MOST_DESIGN_EFFECT_OF_COPIES:
         return pieces
-    shares = np.split(weights, np.cumsum([len(rows) for rows in pieces])[:-1])
-    return [replace(rows, robustness=own) for rows, own in zip(pieces, shares, strict=True)]
+    return with_robustness(pieces, weights)
 
 
 def first_occurrences(rows: Rows) -> Indices:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,12 @@ class Rows:
     @property
     def prior_weights(self) -> Floats:
         return ones(len(self)) if self.weights is None else self.weights
+
+
+def with_robustness(pieces: Sequence[Rows], factors: Floats) -> list[Rows]:
+    """The `pieces`, each with its own rows' part of the `factors`."""
+    parts = np.split(factors, np.cumsum([len(rows) for rows in pieces])[:-1])
+    return [replace(rows, robustness=own) for rows, own in zip(pieces, parts, strict=True)]
 
 
 @dataclass(frozen=True)
