@@ -272,9 +272,9 @@ class Likelihood(ABC):
     def _limited(self, eta: Floats) -> Floats:
         return eta if self._eta_limits is None else np.clip(eta, *self._eta_limits)
 
+    @np.errstate(all="ignore")
     def mean(self, eta: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return np.asarray(self.link.inverse(self._limited(eta)))
+        return np.asarray(self.link.inverse(self._limited(eta)))
 
     def mean_slope(self, eta: Floats) -> Floats:
         """dμ/dη."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,8 +56,7 @@ class IncompleteRows:
         return DataError(f"There are no rows to fit: {reason}.")
 
 
-@dataclass(frozen=True)
-class ModelFrame:
+class ModelFrame(NamedTuple):
     """The usable rows, and each expression's values in them, by the expression's text."""
 
     rows: Subset

@@ -58,7 +58,7 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._columns:
-            self._columns[name] = self.read(self._values(name), name)
+            self._columns[name] = self._column(name)
         return self._columns[name]
 
     def read_ahead(self, names: Iterable[str]) -> None:
@@ -74,13 +74,16 @@ class Table:
                 found[name] = self._values(name)
         in_parallel(attempt, list(found))
 
+    def _column(self, name: str) -> Column:
+        if self._reads_arrays and name in self._positions:
+            array = self._source._get_column_array(self._positions[name])
+            if _is_numeric_vector(array):
+                return _read_numbers(array.copy(), name, self.rows)
+        return self.read(self._values(name), name)
+
     def _values(self, name: str) -> Any:
         if name not in self._positions:
             raise DataError(unknown("column", name, self.names))
-        if self._reads_arrays:
-            array = self._source._get_column_array(self._positions[name])
-            if _is_numeric_vector(array):
-                return array
         values = self._source[self._labels[self._positions[name]]]
         if self._is_mapping:
             return values if is_sized(values) else [values] * len(self)
@@ -143,7 +146,7 @@ def _open(data: Any) -> tuple[Any, list[Any], Any]:
     if isinstance(data, pd.Series):
         data = data.to_dict()
     if isinstance(data, pd.DataFrame):
-        return data, data.columns.tolist(), data.index
+        return data, _listed(data.columns), data.index
     if isinstance(data, Mapping):
         indexes = (values.index for values in data.values() if isinstance(values, pd.Series))
         lengths = [len(values) for values in data.values() if is_sized(values)]
@@ -159,6 +162,15 @@ def _open(data: Any) -> tuple[Any, list[Any], Any]:
             f"not {type(data).__name__}.{lazy}"
         )
     return frame, list(frame.columns), len(frame)
+
+
+def _listed(labels: pd.Index) -> list[Any]:
+    """Arrow lists the text that it holds several times as fast as pandas does."""
+    if isinstance(labels.dtype, pd.StringDtype) and labels.dtype.storage == "pyarrow":
+        text = labels.array.__arrow_array__()
+        if not text.null_count:
+            return list(text.to_pylist())
+    return list(labels.tolist())
 
 
 def _is_short_frame(data: Any) -> bool:
@@ -251,10 +263,11 @@ def _numbered(values: Any, rows: RowLabels | None) -> RowLabels:
 
 
 def _read_numbers(array: NDArray[Any], name: str, rows: RowLabels) -> Column:
-    if array.dtype.kind == "b":
+    kind = array.dtype.kind
+    if kind == "b":
         return Column(name, rows, "boolean", array)
-    if array.dtype.kind == "f" or (array.dtype == np.uint64 and array.max(initial=0) >= 2**63):
-        return number_column(name, rows, np.ascontiguousarray(array, dtype=np.float64))
+    if kind == "f" or (array.dtype == np.uint64 and array.max(initial=0) >= 2**63):
+        return number_column(name, rows, np.ascontiguousarray(array, float))
     return Column(name, rows, "number", array.astype(np.int64, copy=False))
 
 

@@ -99,16 +99,19 @@ class Variable:
 
     def read(self, values: Mapping[str, Column], *, unseen: bool = False) -> NDArray[Any]:
         """Its encoded values, given those of its expressions."""
-        column = joint_column(self.expressions, values)
-        encoded = self.predictor.read(column, unseen=unseen or self.usual_level is not None)
-        if self.usual_level is not None and not unseen:
-            encoded[encoded < 0] = self.usual_level
-        shape = (len(encoded),) if self.width == 1 else (len(encoded), self.width)
-        if encoded.shape == shape:
+        column, usual = joint_column(self.expressions, values), self.usual_level
+        encoded = self.predictor.read(column, unseen=unseen or usual is not None)
+        if usual is not None and not unseen:
+            encoded[encoded < 0] = usual
+        if encoded.shape[1:] == self._row_shape:
             return encoded
         if len(encoded):
             raise DataError(f"{column.name} had {self.width} column(s) in training, but not here.")
-        return encoded.reshape(shape)
+        return encoded.reshape(0, *self._row_shape)
+
+    @cached_property
+    def _row_shape(self) -> tuple[int, ...]:
+        return () if self.width == 1 else (self.width,)
 
 
 def joint_column(expressions: tuple[Expression, ...], values: Mapping[str, Column]) -> Column:
@@ -173,9 +176,9 @@ class SmoothTerm:
         return self.arguments[0].expressions[0].is_missingness
 
     def read(self, values: Mapping[str, Column]) -> SmoothColumns:
-        x = tuple(
-            [np.ascontiguousarray(each.read(values, unseen=True), float) for each in self.arguments]
-        )
+        x: tuple[Floats, ...] = ()
+        for each in self.arguments:
+            x += (np.ascontiguousarray(each.read(values, unseen=True), float),)
         if self.by_variable is None:
             return SmoothColumns(x)
         by = self.by_variable.read(values)

@@ -208,7 +208,7 @@ def _cubic(coefficients: Matrix, first: np.uint64, curve: int, t: float) -> floa
 
 @compiled
 def horner(x: Floats, index: Codes, breaks: Floats, coefficients: Matrix, out: OutMatrix) -> None:
-    """Evaluate piecewise cubics; row 4i + p of `coefficients` multiplies (x − breaks[i])^p.
+    """Add piecewise cubics to `out`; row 4i + p of `coefficients` multiplies (x − breaks[i])^p.
 
     If `index` is empty, each x's piece is found by a binary search.
     """
@@ -216,10 +216,10 @@ def horner(x: Floats, index: Codes, breaks: Floats, coefficients: Matrix, out: O
         piece = np.uint64(index[row]) if index.size else _last_at_or_below(x[row], breaks)
         t, first = x[row] - breaks[piece], np.uint64(4) * piece
         if out.shape[1] == 1:  # Setting up a vectorised loop would cost more than the cubic.
-            out[row, 0] = _cubic(coefficients, first, 0, t)
+            out[row, 0] += _cubic(coefficients, first, 0, t)
             continue
         for curve in range(out.shape[1]):
-            out[row, curve] = _cubic(coefficients, first, curve, t)
+            out[row, curve] += _cubic(coefficients, first, curve, t)
 
 
 @compiled

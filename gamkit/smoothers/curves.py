@@ -31,6 +31,10 @@ class NodeCurve(ABC):
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
         """The values, shape (q,) or (q, K), at `x` of shape (q,) or (q, d) within the range."""
 
+    def add_to(self, out: Floats, x: Floats) -> None:
+        """Add one function's values at `x` to the contiguous vector `out`."""
+        out += self(x)
+
     def slope(self, x: Floats, axis: int) -> Floats:
         """The slope along `axis` with which the curve leaves the range at the edge points `x`."""
         return self(x, derivative=1)
@@ -153,6 +157,9 @@ class Piecewise(NodeCurve):
             )
         return self.derivatives[derivative - 1](x)
 
+    def add_to(self, out: Floats, x: Floats) -> None:
+        self._add(self._table, out[:, None], x)
+
     def slope(self, x: Floats, axis: int) -> Floats:
         if self.end_slopes is None:
             return self._evaluate(x, 1)
@@ -187,10 +194,14 @@ class Piecewise(NodeCurve):
         return np.ascontiguousarray(self.coefficients.reshape(4 * len(self.breaks), -1))
 
     def _evaluate(self, x: Floats, derivative: int) -> Floats:
-        table, breaks, x = self._table, self.breaks, np.ascontiguousarray(x, float)
+        table = self._table
         for _ in range(derivative):
             table = np.roll(table * (np.arange(len(table)) % 4)[:, None], -1, axis=0)
-        index = locate(x, breaks, fractions=False)[0] if len(x) > _FEW_POINTS else _NO_INDEX
-        values = np.empty((len(x), table.shape[1]))
-        loops.horner(x, index, breaks, table, values)
+        values = np.zeros((len(x), table.shape[1]))
+        self._add(table, values, x)
         return values if self.coefficients.ndim > 2 else values.ravel()
+
+    def _add(self, table: Matrix, out: Matrix, x: Floats) -> None:
+        x, breaks = np.ascontiguousarray(x, float), self.breaks
+        index = locate(x, breaks, fractions=False)[0] if len(x) > _FEW_POINTS else _NO_INDEX
+        loops.horner(x, index, breaks, table, out)

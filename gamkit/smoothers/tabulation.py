@@ -67,6 +67,9 @@ class Tabulated(NodeCurve):
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
         return self._table(derivative)(x)
 
+    def add_to(self, out: Floats, x: Floats) -> None:
+        self._table(0).add_to(out, x)
+
     def slope(self, x: Floats, axis: int) -> Floats:
         return self._end_slopes[(x > self.low).astype(np.intp)]
 

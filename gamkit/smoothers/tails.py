@@ -39,6 +39,9 @@ class _LimitedSlopes(NodeCurve):
     def __call__(self, x: Floats, derivative: int = 0) -> Floats:
         return self.curve(x, derivative)
 
+    def add_to(self, out: Floats, x: Floats) -> None:
+        self.curve.add_to(out, x)
+
     def slope(self, x: Floats, axis: int) -> Floats:
         return np.asarray(self._slopes[(x > self.ends.mean()).astype(np.intp)])
 

@@ -30,7 +30,7 @@ class TermFunction:
         self, columns: SmoothColumns, derivative: int = 0, *, hold: bool = False
     ) -> Floats:
         """The term's part of η; with `hold`, constant beyond the box rather than linear."""
-        x = stacked(wrapped(columns.x, self.period))
+        x = self._points(columns)
         if columns.level is None:
             values = self.of_level(0, x, derivative, hold=hold)
         else:
@@ -44,6 +44,16 @@ class TermFunction:
         if not self.bounded:
             return curve(x, derivative)
         return curve.continued(np.clip(x, low, high) if hold else x, low, high, derivative)
+
+    def add_to(self, eta: Floats, columns: SmoothColumns, hold: bool) -> None:
+        """Add the term's part of η in place."""
+        if self.bounded or columns.level is not None or columns.multiplier is not None:
+            eta += self(columns, hold=hold)
+        else:
+            self.curves[0].add_to(eta, self._points(columns))
+
+    def _points(self, columns: SmoothColumns) -> Floats:
+        return stacked(columns.x if self.period is None else wrapped(columns.x, self.period))
 
     @cached_property
     def _levels(self) -> list[tuple[NodeCurve, Floats, Floats]]:
@@ -65,7 +75,7 @@ class TermFunction:
 
     def covers(self, columns: SmoothColumns) -> bool:
         """Whether every row lies in the box of every curve. This is quicker than `beyond`."""
-        x = stacked(wrapped(columns.x, self.period))
+        x = self._points(columns)
         for _, low, high in self._levels if self.bounded else ():
             if not is_within(x, low, high):
                 return False
@@ -96,7 +106,7 @@ class AdditivePredictor:
         if rows.offset is not None:
             eta += rows.offset
         for smooth, columns in zip(self.smooths, rows.smooths, strict=True):
-            eta = eta + smooth(columns, hold=hold)  # On one row, += takes three times as long.
+            smooth.add_to(eta, columns, hold)
         return eta
 
     def covers(self, rows: Rows) -> bool:

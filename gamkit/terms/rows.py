@@ -11,9 +11,9 @@ import numpy as np
 from gamkit.arrays import Codes, Floats, Indices, Matrix, ones
 
 
-@dataclass(frozen=True)
+@dataclass
 class SmoothColumns:
-    """The data of one smooth term."""
+    """The data of one smooth term. It is never changed, but a frozen class is slow to make."""
 
     x: tuple[Floats, ...]
     """A vector per predictor. For random intercepts, the level's number, or −1 if unseen."""
