@@ -378,6 +378,5 @@ def _points(design: Design) -> Floats:
 def _scatter(design: Design) -> Scatter:
     rows = design.rows
     assert rows.response is not None
-    ones = rows.dense[0]  # The intercept's column.
-    weights = ones if rows.weights is None else np.ascontiguousarray(rows.weights)
+    weights = None if rows.weights is None else np.ascontiguousarray(rows.weights)
     return Scatter(rows.smooths[0].x, rows.response, weights)

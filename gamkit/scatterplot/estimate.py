@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -131,13 +131,14 @@ class LinearEstimate:
 
 def fit_single_term(smoother: NodeSmoother, rows: Scatter, family: Family, exact: bool) -> Fit:
     """The model of an intercept and one term."""
-    weights = None if (rows.weights == 1).all() else rows.weights
-    dense = (rows.weights if weights is None else ones(len(rows)))[None]
-    data = Rows(dense, (), (SmoothColumns(rows.x),), None, rows.y, weights)
+    weights = None if rows.given_weights is None or (rows.weights == 1).all() else rows.weights
+    data = Rows(np.empty((0, len(rows))), (), (SmoothColumns(rows.x),), None, rows.y, weights)
     specs, intercept = [TermSpec("x", smoother, len(rows.x))], ParametricLayout.intercept_only()
+    # The pieces share one column of ones.
+    pieces = partitioned(data, specs).map(lambda own: replace(own, dense=ones(len(own))[None]))
     with threads():
         controls = Controls(exact=exact, keeps_origin=True)
-        return fit_model(partitioned(data, specs), len(rows), intercept, specs, family, controls)
+        return fit_model(pieces, len(rows), intercept, specs, family, controls)
 
 
 def by_local_scoring(

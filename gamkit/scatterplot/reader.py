@@ -51,7 +51,7 @@ class ScatterReader:
             if isinstance(values, Mapping) or not is_sized(values):
                 raise DataError(f"{name} must be a list, an array or a Series, not {values!r:.60}.")
         spec, design = learn(
-            f"y ~ s({', '.join(keys)})",
+            f"y ~ s({', '.join(keys)}) - 1",
             data,
             environment={},
             weights=weights,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ class Scatter:
 
     x: tuple[Floats, ...]
     y: Floats
-    weights: Floats
+    given_weights: Floats | None = None
+    """`None` stands for ones."""
 
     @classmethod
     def checked(cls, x: Any, y: Any, weights: Any = None) -> Scatter:
@@ -32,24 +34,30 @@ class Scatter:
         columns = tuple(_finite_copy("x", column, len(x)) for column in np.atleast_2d(x.T))
         y = _finite_copy("y", y, len(x))
         if weights is None:
-            return cls(columns, y, np.ones(len(y)))
+            return cls(columns, y)
         weights = _finite_copy("weights", as_floats("weights", weights), len(y))
         if weights.min(initial=0) < 0:
             raise DataError(f"weights must not be negative, but one is {weights.min():g}.")
         return cls(columns, y, weights)
 
+    @cached_property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.given_weights is None else self.given_weights
+
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: Any) -> Scatter:
-        return Scatter(tuple(column[rows] for column in self.x), self.y[rows], self.weights[rows])
+        weights = None if self.given_weights is None else self.given_weights[rows]
+        return Scatter(tuple(column[rows] for column in self.x), self.y[rows], weights)
 
     def seen_by(self, smoother: NodeSmoother) -> Scatter:
         """The rows with some weight, within one period if the smoother is cyclic."""
-        rows = self if self.weights.min(initial=1) > 0 else self[self.weights > 0]
+        weights = self.given_weights
+        rows = self if weights is None or weights.all() else self[weights > 0]
         if len(rows) < 2:
             raise DataError(f"Smoothing needs two or more rows with weight, not {len(rows)}.")
-        return Scatter(tuple(wrapped(rows.x, smoother.cycle)), rows.y, rows.weights)
+        return replace(rows, x=tuple(wrapped(rows.x, smoother.cycle)))
 
 
 def as_floats(name: str, values: Any) -> Floats:

@@ -97,7 +97,7 @@ class Tabulated(NodeCurve):
             limits = (
                 (_EXACT_TOLERANCE, _EXACT_EXTRA_CELLS) if self.exact else (_TOLERANCE, _EXTRA_CELLS)
             )
-            if self._end_slopes.ndim > 1:
+            if self.source(np.empty(0)).ndim > 1:
                 limits = _BASIS_TOLERANCE, _BASIS_EXTRA_CELLS
                 if len(nodes) > _BASIS_NODES:
                     nodes, most_nodes = nodes[:0], 2 * len(nodes) / _FEWEST_CELLS

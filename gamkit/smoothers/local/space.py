@@ -33,6 +33,8 @@ def clusters(x: Matrix) -> Iterator[Indices]:
 
 def distinct_rows(x: Floats) -> tuple[Floats, Indices]:
     """The distinct points, and the place of each x among them. Hashing is quicker than sorting."""
+    if x.ndim == 1 and (x[1:] > x[:-1]).all():
+        return x, np.arange(len(x))
     position = np.zeros(len(x), np.intp)
     for column in np.atleast_2d(x.T):
         codes, values = pd.factorize(column, use_na_sentinel=False)
