@@ -18,7 +18,7 @@ from gamkit.fitting.fit import Fit
 from gamkit.fitting.warping import doubt_about_warp
 from gamkit.formula.clusters import CovType
 from gamkit.grid.matrices import block_diagonal, block_slices, dense, hstack, is_sparse
-from gamkit.grid.threads import in_parallel
+from gamkit.grid.threads import in_parallel, threads
 from gamkit.inference.bias import smoothing_bias
 from gamkit.inference.covariance import Covariance, Equations, ModelBased, covariances
 from gamkit.inference.directions import (
@@ -34,7 +34,13 @@ from gamkit.inference.level_system import (
 )
 from gamkit.inference.limits import check_joint_size
 from gamkit.inference.noise import df_beside_noise, noise_test
-from gamkit.inference.posterior import CurveUncertainty, LevelNormals, Posterior
+from gamkit.inference.posterior import (
+    CurveUncertainty,
+    Deferred,
+    LevelNormals,
+    Posterior,
+    TermUncertainty,
+)
 from gamkit.inference.reported import reported_errors
 from gamkit.inference.term_tests import (
     Alternatives,
@@ -58,6 +64,11 @@ class Analysis:
     tests: tuple[TermTests, ...]
     constants: Matrix | None = None
     """The loadings of a `Distribution`'s constants, on the normals that its predictors share."""
+
+    def detached(self) -> Analysis:
+        """With nothing left to work out, and so no hold on the fit."""
+        posterior = replace(self.posterior, smooths=tuple(self.posterior.smooths))
+        return replace(self, posterior=posterior)
 
 
 def analyse(fit: Fit, scale: float, df_scale: float, cov_type: CovType) -> Analysis:
@@ -127,9 +138,13 @@ class Preparation:
         if has_pilot:
             params[:, -1] = fit.predictor.params - basis.predictor.params
         params[aliased_columns(fit.solution)] = 0.0
-        smooths = self._for_each(lambda term: term.uncertainty(system, root, scale), terms)
+
+        def smooths() -> list[TermUncertainty]:
+            with threads(1):
+                return [term.uncertainty(system, root, scale) for term in terms]
+
         tests = self._for_each(lambda term: term.tests(model, covariance), terms)
-        return Analysis(Posterior(params, tuple(smooths)), tuple(tests))
+        return Analysis(Posterior(params, Deferred(smooths)), tuple(tests))
 
 
 def _unchanged(matrix: Any) -> Any:
@@ -173,26 +188,16 @@ class _Curves(_Term):
             fit.solution.aliasing,
             [fit.solution.curves[p] for p in term.components],
         )
-        self._departure = np.zeros(term.size)
-        if reported:
-            self._departure = term.values_of(reported.predictor.smooths[position]) - self.values
-        if term.layout.warp and fit.solution.choice and not fit.problem.noise_terms:
-            scale = fit.solution.scale * term.spec.design_effect
-            for curve in (each.weighted for each in self._fits):
-                cells = curve.component.cells
-                y = curve.partial_residuals(self.values[cells], self.scores[cells])
-                doubt = doubt_about_warp(curve, y, scale)
-                self._departure[cells] = np.hypot(self._departure[cells], doubt)
-        self._has_bias = reported is not None or is_judged_locally(term.components[0])
-        self._directions = [leading_directions(each, fit.solution.choice) for each in self._fits]
-        if position in fit.solution.shares:
-            # The noise's errors cancel the curve's Bayesian ones, and hide its bias.
-            self._has_bias = reported is not None and not (
-                reported.problem.terms[position].spec.smoother.is_penalised
-            )
-            self._directions = [
-                replace(each, narrowing=np.ones(len(each.narrowing))) for each in self._directions
-            ]
+        self._reported, beside_noise = reported, position in fit.solution.shares
+        # The noise's errors cancel the curve's Bayesian ones, and hide its bias.
+        is_narrowed = is_judged_locally(term.components[0]) and not beside_noise
+        self._has_bias = is_narrowed or (
+            reported is not None
+            and not (beside_noise and reported.problem.terms[position].spec.smoother.is_penalised)
+        )
+        self._directions = [
+            leading_directions(each, fit.solution.choice, is_narrowed) for each in self._fits
+        ]
         kept = aliasing.kept_trends(position)
         values = (each.values for each in self._directions)
         beyond = term.side_by_side(dict(zip(term.components, values, strict=True)))
@@ -230,10 +235,26 @@ class _Curves(_Term):
         mean = None if self.means is None else system.mean(self.block, self.means, root)
         return level_loadings(on_trends, own.tocsr()[count:], spans, mean, system.n_level_normals)
 
+    def _departure(self) -> Floats:
+        """On the nodes, the error that the curve's own probability model knows nothing of."""
+        term, solution, departure = self.term, self.solution, np.zeros(self.term.size)
+        if self._reported:
+            departure = (
+                term.values_of(self._reported.predictor.smooths[self.position]) - self.values
+            )
+        if term.layout.warp and solution.choice and not solution.problem.noise_terms:
+            scale = solution.scale * term.spec.design_effect
+            for curve in (each.weighted for each in self._fits):
+                cells = curve.component.cells
+                y = curve.partial_residuals(self.values[cells], self.scores[cells])
+                departure[cells] = np.hypot(departure[cells], doubt_about_warp(curve, y, scale))
+        return departure
+
     def uncertainty(self, system: JointSystem, root: Matrix, scale: float) -> CurveUncertainty:
         (loadings, normals), curves = self._loadings(system, root), []
+        departures = self._departure()
         for level, (fit, directions) in enumerate(zip(self._fits, self._directions, strict=True)):
-            bias, departure = None, self._departure[fit.weighted.component.cells]
+            bias, departure = None, departures[fit.weighted.component.cells]
             if self._has_bias:
                 own = normals.centred(level, loadings[level]) if normals else loadings[level]
                 bias = smoothing_bias(fit, directions, own, departure)

@@ -13,13 +13,14 @@ an estimate of the bias where there is one (see `bias`).
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
 
 from gamkit.arrays import Floats, Matrix
 from gamkit.fitting.curve_fit import CurveFit
 from gamkit.fitting.smoothness import Choice
+from gamkit.grid.matrices import orthonormal
 from gamkit.smoothers.curves import NodeCurve
 from gamkit.smoothers.operator import Operator
 from gamkit.terms.smooth import Component
@@ -31,16 +32,38 @@ _MOST_NUMBERS = 2**25
 
 @dataclass(frozen=True)
 class Directions:
+    fit: CurveFit
+    operator: Operator
+    """The smoother that they come from."""
+    inputs: Matrix
+    """What it turns into the `values`, but for their trend."""
     values: Matrix
     """At the nodes: orthonormal in the node weights, and orthogonal to the component's trend."""
     gains: Floats
     """θ for each."""
-    curves: NodeCurve
-    """The columns of the component's trend, then the directions, as functions."""
-    narrowing: Floats
-    """For each of `curves`, what turns its error into the one that pointwise bands use."""
-    operator: Operator
-    """The smoother that they come from."""
+    is_narrowed: bool
+    """Whether pointwise bands use the sampling variance."""
+
+    @cached_property
+    def curves(self) -> NodeCurve:
+        """The columns of the component's trend, then the directions, as functions."""
+        trend = self.fit.weighted.trend
+        responses = np.hstack([np.zeros(trend.columns.shape), self.inputs])
+        missing = np.hstack([trend.columns, self.values]) - self.operator.apply(responses)
+        return self.operator.curve(responses).plus(trend.curve(missing))
+
+    @cached_property
+    def narrowing(self) -> Floats:
+        """For each of `curves`, what turns its error into the one that pointwise bands use."""
+        fit, trend = self.fit, self.fit.weighted.trend
+        factors = np.ones(len(self.gains))
+        if self.is_narrowed and len(factors):
+            chosen = fit.operator.linearised(fit.response).apply(self.inputs)
+            sizes = np.sqrt(self.operator.weights @ (chosen - trend.fitted(chosen)) ** 2)
+            # The sampling error of a direction that the chosen smoother passes with gain g is g.
+            factors = np.minimum(sizes * np.sqrt(np.minimum(self.gains, 1)), 1)
+            factors *= sizes * self.gains > _NEGLIGIBLE_GAIN
+        return np.append(np.ones(trend.columns.shape[1]), factors)
 
 
 def rougher_operator(fit: CurveFit, choice: Choice | None) -> Operator:
@@ -51,51 +74,34 @@ def rougher_operator(fit: CurveFit, choice: Choice | None) -> Operator:
     return fit.operator.linearised(fit.response)
 
 
-def leading_directions(fit: CurveFit, choice: Choice | None) -> Directions:
+def leading_directions(fit: CurveFit, choice: Choice | None, is_narrowed: bool) -> Directions:
     """Found from the smoother's action on test curves, with one round of subspace iteration."""
-    operator, component, trend = (
-        rougher_operator(fit, choice),
-        fit.weighted.component,
-        fit.weighted.trend,
-    )
-    root = np.sqrt(operator.weights)[:, None]
+    operator, curve = rougher_operator(fit, choice), fit.weighted
+    weights, trend = operator.weights, curve.trend
 
     def shown(columns: Matrix) -> Matrix:
-        return fit.weighted.without_withheld(columns - trend.fitted(columns))
+        return curve.without_withheld(columns - trend.fitted(columns))
 
     def smoothed(columns: Matrix) -> Matrix:
-        smooth = operator.apply(shown(columns))
+        smooth = operator.apply(columns)
         return smooth - trend.fitted(smooth)
 
-    size, df = len(root), max(operator.df, 1.0)
+    size, df = len(weights), max(operator.df, 1.0)
     # Sampling variance falls as the square of the gain, so it needs fewer directions.
-    least_gain, per_df = (0.025, 2.5) if is_judged_locally(component) else (0.005, 3.5)
+    least_gain, per_df = (0.025, 2.5) if is_judged_locally(curve.component) else (0.005, 3.5)
     wanted = min(per_df * (df + 3), max(1.5 * df + 20, 100), max(_MOST_NUMBERS / size, df + 12))
     if size <= 1.5 * wanted:
-        spanning = np.eye(size)
+        inputs = shown(np.diag(1 / np.sqrt(np.where(weights > 0, weights, np.inf))))
     else:
-        probes = operator.unshrunken.probes(int(wanted), None)
-        spanning = qr(root * smoothed(probes), mode="economic", check_finite=False)[0]
-    inputs = np.divide(spanning, root, out=np.zeros(spanning.shape), where=root > 0)
-    outputs = smoothed(inputs)
-    weighted = root * outputs
+        passed = smoothed(shown(operator.unshrunken.probes(int(wanted), None)))
+        inputs = shown(orthonormal(passed, weights, 1e-12 * weights.sum()))
+    outputs = smoothed(inputs) if inputs.size else inputs
+    weighted = np.sqrt(weights)[:, None] * outputs
     squares, rotation = np.linalg.eigh(weighted.T @ weighted)
-    passed = np.flatnonzero(squares > least_gain**2)[::-1]
-    gains = np.sqrt(squares[passed])
-    mixing = rotation[:, passed] / gains
-    values = outputs @ mixing
-    responses = np.hstack([np.zeros(trend.columns.shape), shown(inputs) @ mixing])
-    missing = np.hstack([trend.columns, values]) - operator.apply(responses)
-    narrowing = np.ones(responses.shape[1])
-    if is_judged_locally(component):
-        chosen = fit.operator.linearised(fit.response).apply(responses)
-        sizes = np.linalg.norm(root * (chosen - trend.fitted(chosen)), axis=0)
-        # The sampling error of a direction that the chosen smoother passes with gain g is g.
-        first = trend.columns.shape[1]
-        narrowing[first:] = sizes[first:] * np.sqrt(np.minimum(gains, 1))
-        narrowing[first:] *= sizes[first:] * gains > _NEGLIGIBLE_GAIN
-    curves = operator.curve(responses).plus(trend.curve(missing))
-    return Directions(values, gains, curves, np.minimum(narrowing, 1), operator)
+    kept = np.flatnonzero(squares > least_gain**2)[::-1]
+    gains = np.sqrt(squares[kept])
+    mixing = rotation[:, kept] / gains
+    return Directions(fit, operator, inputs @ mixing, outputs @ mixing, gains, is_narrowed)
 
 
 def is_judged_locally(component: Component) -> bool:

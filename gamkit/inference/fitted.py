@@ -195,7 +195,7 @@ class Precomputed:
             derived.goodness,
             derived.llf,
             derived.null_deviance,
-            derived.analysis,
+            derived.analysis.detached(),
             derived.outline,
             derived.contributions,
         )

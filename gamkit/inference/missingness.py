@@ -30,12 +30,12 @@ def effects_as_contrasts(spec: ModelSpec, predictor: AdditivePredictor) -> Addit
 
 
 def errors_as_contrasts(spec: ModelSpec, analysis: Analysis) -> Analysis:
-    params, smooths = analysis.posterior.params, list(analysis.posterior.smooths)
+    params, smooths = analysis.posterior.params, analysis.posterior.smooths
     for k, constant in _terms(spec):
         if isinstance(own := smooths[k], LevelUncertainty):
-            params = params + np.outer(constant, own.loadings[0])
+            params, smooths = params + np.outer(constant, own.loadings[0]), list(smooths)
             smooths[k] = replace(own, loadings=own.loadings - own.loadings[0])
-    posterior = replace(analysis.posterior, params=params, smooths=tuple(smooths))
+    posterior = replace(analysis.posterior, params=params, smooths=smooths)
     return replace(analysis, posterior=posterior)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -157,13 +158,35 @@ class CurveUncertainty:
         return errors
 
 
+TermUncertainty: TypeAlias = CurveUncertainty | RandomUncertainty
+
+
+class Deferred(Sequence[TermUncertainty]):
+    """The terms' errors, worked out on first use. A summary needs none of them."""
+
+    def __init__(self, work: Callable[[], Sequence[TermUncertainty]]) -> None:
+        self._source: Sequence[TermUncertainty] | Callable[[], Sequence[TermUncertainty]] = work
+
+    @property
+    def _terms(self) -> Sequence[TermUncertainty]:
+        if callable(source := self._source):
+            self._source = source = source()
+        return source
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._terms[position]
+
+    def __len__(self) -> int:
+        return len(self._terms)
+
+
 @dataclass(frozen=True)
 class Posterior:
     """Every estimate's error is a row of loadings times one vector ξ ~ N(0, I)."""
 
     params: Matrix
     """A row for each column of the parametric design."""
-    smooths: tuple[CurveUncertainty | RandomUncertainty, ...]
+    smooths: Sequence[TermUncertainty]
 
     def span(self, without: Collection[int] = ()) -> Matrix | None:
         """Orthonormal columns, of which the k-th pointwise loading needs only the first k.
