@@ -198,12 +198,16 @@ of the usual spacings."""
 
 # Noise
 
-NOISE_PRICE = 6.0
+NOISE_PRICE = 8.5
 """The fall in −2·REML for which a noise term is added, plus 2·log of the number proposed."""
 
 SERIAL_SCORE, ROUGH_DF = 2.0, 10
 """Serial noise is tried at this z score, or beside a trend of more df than this. They only save
 time: below them, the price is seldom met."""
+
+TIED_GAIN_MARGIN = 3.0
+"""Tied noise is not tried if its estimated gain is this far below the price. In 61 trials on real
+data, that spared half of those that failed, and lost none of the 37 that succeeded."""
 
 MOST_NOISE_REFITS = 4
 

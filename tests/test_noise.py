@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize
+from scipy.linalg import null_space
 from scipy.signal import lfilter
 
 import gamkit
 from gamkit import GamError, anova, gam, stepwise
+from gamkit.fitting.whole_fit import restricted_deviance
+from gamkit.noise.lone_curve import tied_gain
 
 pytestmark = pytest.mark.filterwarnings("ignore::gamkit.ExtrapolationWarning")
 
@@ -134,6 +137,34 @@ def test_a_long_series_is_absorbed_to_the_same_fit(kriging, monkeypatch, tmp_pat
         np.testing.assert_allclose(
             copy.get_prediction(data).summary_frame(), expected[1], atol=0.01
         )
+
+
+@pytest.mark.parametrize("period", [None, 1.0])
+def test_the_gain_of_tied_noise_and_its_estimate_are_those_of_dense_reml(period):
+    rng = np.random.default_rng(5)
+    values, group = np.sort(rng.uniform(size=60)), rng.integers(60, size=240)
+    x, noise = values[group], rng.normal(0, 0.3, 60)[group] + rng.normal(0, 0.5, 240)
+    data, gaps = {"x": x, "y": np.sin(2 * np.pi * x) + noise}, np.abs(x[:, None] - x)
+    kernel = -((gaps * (1 - gaps)) ** 2) if period else gaps**3
+    contrasts = null_space(np.vander(x, 1 if period else 2).T)
+    r, parts = data["y"] @ contrasts, [contrasts.T @ k @ contrasts for k in (kernel, gaps == 0)]
+
+    def reml(logs):
+        variance = np.eye(len(r)) + sum(map(np.multiply, np.exp(logs), parts))
+        return len(r) * np.log(r @ np.linalg.solve(variance, r)) + np.linalg.slogdet(variance)[1]
+
+    without, beside = (optimize.minimize(reml, start).fun for start in ([3.0], [3.0, -1.0]))
+    plain, tied = (
+        gam(f"y ~ s(x, period={period}){more}", data, noise="independent")
+        for more in ("", " + tied(x)")
+    )
+    before, after = (restricted_deviance(each._derived.fit.solution) for each in (plain, tied))
+    assert before - after == pytest.approx(without - beside, abs=0.1)
+    if period is None:
+        points, which, counts = np.unique(x, return_inverse=True, return_counts=True)
+        sums = counts * 1.0, counts * 1.0, np.bincount(which, plain.resid_response)
+        estimate = tied_gain(plain._derived.fit, 0, points, *sums)
+        assert estimate == pytest.approx(without - beside, abs=1)
 
 
 def test_tied_noise_is_a_random_intercept_for_each_value():

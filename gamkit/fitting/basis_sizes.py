@@ -56,7 +56,7 @@ class Bases:
             linear = (
                 (part, fit.operator) for part, fit in curves.items() if fit.operator.is_linear
             )
-            self._resize({part: math.ceil(_HEADROOM * operator.df) for part, operator in linear})
+            self.resize({part: math.ceil(_HEADROOM * operator.df) for part, operator in linear})
         for part, fit in curves.items():
             size = self._sizes[part]
             if self._made_for.get(part) != (fit.weighted, size):
@@ -75,7 +75,7 @@ class Bases:
         del self._made[old], self._made_for[old]
 
     def double(self) -> bool:
-        return self._resize({part: 2 * size for part, size in self._sizes.items()})
+        return self.resize({part: 2 * size for part, size in self._sizes.items()})
 
     def grow(
         self,
@@ -112,9 +112,9 @@ class Bases:
             size = min(_columns_to_leave(negligible / (overlap + 1e-300), df), most)
             if size > self._sizes[part]:
                 wanted[part] = math.ceil(_HEADROOM * size)
-        return self._resize(wanted)
+        return self.resize(wanted)
 
-    def _resize(self, wanted: Mapping[Component, int]) -> bool:
+    def resize(self, wanted: Mapping[Component, int]) -> bool:
         """Go towards the `wanted` sizes, if the limits leave room enough for that to pay."""
         extra = {}
         for part, size in wanted.items():

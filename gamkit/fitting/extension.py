@@ -73,6 +73,7 @@ def _held(
         start,
         smooths=tuple(functions[k] for k in order),
         smoothness={places[k]: each for k, each in start.smoothness.items()},
+        basis_sizes={},
         variances={places[k]: each for k, each in start.variances.items()},
     )
     layouts = [layouts[k] for k in order]

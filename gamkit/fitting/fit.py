@@ -58,6 +58,12 @@ class Fit:
             k: tuple(solution.curves[part].smoothness for part in problem.curve_terms[k].components)
             for k in solution.aliasing.swept
         }
+        bases = solution.coupling.model.bases
+        sizes = {
+            k: bases[problem.curve_terms[k].components[0]].size
+            for k in smoothness
+            if problem.terms[k].spec.is_plain_curve
+        }
         parametric = solution.coefficients[: problem.slices[problem.first_smooth - 1].stop]
         return Start(
             solution.family,
@@ -67,6 +73,7 @@ class Fit:
             solution.variances,
             solution.scale,
             solution.shares,
+            sizes,
         )
 
 

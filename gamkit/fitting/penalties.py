@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -22,6 +21,7 @@ from gamkit.fitting.level_system import LevelModel, eliminated_curves
 from gamkit.fitting.long_series import has_long_series
 from gamkit.fitting.problem import Problem
 from gamkit.fitting.residuals import Linearisation, Residuals
+from gamkit.fitting.schedule import Schedule
 from gamkit.fitting.series_start import series_start
 from gamkit.fitting.shares import held, revised_shares
 from gamkit.fitting.smoothness import Choice, State, choose, for_variances
@@ -33,9 +33,6 @@ from gamkit.terms.smooth import Component
 
 _ROUGH_SHARE = 0.003
 """The share of its gain that the first choice may leave, since the bases are not yet sized."""
-_NEGLIGIBLE_GAIN = 0.01
-_LEFT_TO_GAIN = 3e-5
-"""Of a choice's gain, about what the next finds on the same problem, if the bases are ample."""
 
 
 class Penalties:
@@ -69,24 +66,22 @@ class Penalties:
         self.choice: Choice | None = None
         self.scale = 1.0
         """The working residuals' variance, within the limits that the family sets."""
-        self._choices, self._gain_since_search = 0, math.inf
-        self._left_to_gain = math.inf
-        """The estimated gain of another choice."""
-        self._may_unwarp, self._is_swinging, self._jumps = True, False, 0
-        self._gains: list[float] = []
-        """Of the choices since the system was last tabulated."""
+        self._schedule, self._may_unwarp = Schedule(), True
         self._tabulated_at = np.empty(0), np.empty(0)
         """The node weights and the coefficients."""
         by_level = eliminated_curves(problem, working.residuals)
         self._model_type = LevelModel if by_level else JointModel
         is_single = self.aliasing.is_single_curve
         self._bases = Bases(problem.cells, self._is_tuned, is_single, problem.is_large, by_level)
-        self._unadapted = [
+        if start and not pilot:
+            for position, size in start.basis_sizes.items():
+                self._bases.resize(dict.fromkeys(problem.curve_terms[position].components, size))
+        self._unadapted = {
             part
             for position in self.aliasing.swept
             for level, part in enumerate(problem.curve_terms[position].components)
             if self._may_adapt(part) and not _was_found_on(self._inherited(position, level), part)
-        ]
+        }
 
     @property
     def own_df(self) -> float:
@@ -102,7 +97,7 @@ class Penalties:
     def reweight(self, working: Linearisation, coefficients: Floats) -> None:
         """Start again from the working weights, unless they have hardly moved."""
         problem, (earlier, then) = self.problem, self._tabulated_at
-        self._left_to_gain, self._gains = math.inf, []
+        self._schedule.restart()
         weights = np.concatenate([np.empty(0), *working.node_weights])
         if (
             have_held(weights, earlier, self._allowed_drift)
@@ -157,7 +152,7 @@ class Penalties:
         The step may fall short by the share `looseness` of its length.
         """
         is_guess = self._has_choice and not (self.choice or self._start or self.problem.noise_terms)
-        is_first = not (self._start or self._choices) and has_long_series(self.problem)
+        is_first = not (self._start or self._schedule.count) and has_long_series(self.problem)
         if is_first:
             (present,) = self.variances.values()
             self.move_variances(
@@ -173,22 +168,32 @@ class Penalties:
             state = state._replace(variances=self.variances)
         elif not is_guess:
             has_grown = self._grow()
-            if self._left_to_gain < defaults.SETTLED_GAIN and self._reshape(state):
+            if self._is_near(looseness) and self._reshape(state):
                 return np.zeros(self.problem.size)
             if has_grown:
                 self._tabulate()
-        if not self._has_choice or self._choices >= defaults.MOST_CHOICES:
+        if not self._has_choice or self._schedule.is_exhausted:
             return None
         tol = max(
             self._tol**2, defaults.LONG_SERIES_GAIN if has_long_series(self.problem) else 1e-9
         )
-        if self._left_to_gain < tol:
+        if self._schedule.left_to_gain < tol:
             return None
         step = self._descend(state, tol, _ROUGH_SHARE if is_guess else looseness**2, is_guess)
         assert self.choice is not None
         if self.choice.gain < defaults.SETTLED_GAIN and not is_guess and self._reshape(state):
             return np.zeros(self.problem.size) if step is None else step
         return step
+
+    def _is_near(self, looseness: float) -> bool:
+        """Whether the partial residuals are about as they will be in the end.
+
+        On many rows they are after the first choice of a linear model, unless it was held back.
+        """
+        is_after_guess = self._schedule.count == 1 and not (looseness or self._start)
+        if is_after_guess and self.problem.is_large and self.choice and not self.choice.is_short:
+            return True
+        return self._schedule.left_to_gain < defaults.SETTLED_GAIN
 
     def _descend(self, state: State, tol: float, share: float, is_guess: bool) -> Floats | None:
         given = sum(
@@ -197,30 +202,14 @@ class Penalties:
         tuned = (basis for basis in self.coupling.model.bases.values() if basis.gains is None)
         given += sum(int((~basis.penalties.any(axis=0)).sum()) for basis in tuned)
         scale = self._limits._replace(df=max(self.problem.n_rows - self.aliasing.rank - given, 0.5))
-        choice = descended = choose(
+        choice = choose(
             self.coupling, state, scale, self._floors, tol, share, self._shared, is_guess
         )
-        self._gain_since_search += choice.gain
-        self._gains.append(choice.gain)
-        if len(self._gains) > 4 and not choice.is_short:
-            self._is_swinging |= choice.gain > max(self._gains[-3] / 2, 1)
-        is_due = choice.gain < defaults.SETTLED_GAIN and self._gain_since_search > _NEGLIGIBLE_GAIN
-        if not is_guess and (self._gain_since_search == math.inf or is_due):
-            choice = choice.searched()
-            self._gain_since_search = 0.0 if choice is descended else math.inf
-            self._jumps += choice.gain - descended.gain > defaults.GAIN_OVER_A_RISE
-            self._is_swinging |= self._jumps >= defaults.MOST_JUMPS
-        is_whole = choice is descended and not (share or choice.is_short or self._bases.are_short)
-        self.choice, self._left_to_gain = (
-            choice,
-            _LEFT_TO_GAIN * choice.gain if is_whole else math.inf,
-        )
+        is_exact = not (share or self._bases.are_short)
+        self.choice = choice = self._schedule.completed(choice, is_guess, is_exact)
         if choice.gain < tol and not is_guess:
             return None
-        late = self._choices - defaults.USUAL_CHOICES
-        if late > 0 and choice.gain < min(tol * 2**late, _NEGLIGIBLE_GAIN):
-            self._choices = defaults.MOST_CHOICES
-        self._choices += 1
+        self._schedule.count_one(choice.gain, tol)
         self.variances = choice.variances
         for part in choice.spans:
             self.curves[part] = self.curves[part].at(choice.smoothness(part))
@@ -255,7 +244,7 @@ class Penalties:
 
         The second shows in choices that swing, as each curve claims the same fine signal in turn.
         """
-        if self._is_swinging:
+        if self._schedule.is_swinging:
             return set(self.curves)
         return {part for k in self.shares for part in self.problem.curve_terms[k].components}
 
@@ -264,12 +253,12 @@ class Penalties:
 
     def _revised_shares(self) -> dict[int, float]:
         may_move = self.problem.noise_terms and not self._pilot
-        if not may_move or self._choices >= defaults.MOST_CHOICES:
+        if not may_move or self._schedule.is_exhausted:
             return {}
         return revised_shares(self.coupling, self.shares)
 
     def _reshare(self, shares: Mapping[int, float], *, afresh: bool) -> None:
-        self._choices += 1
+        self._schedule.count_one()
         for position, share in shares.items():
             factor = share / self.shares.get(position, 1.0)
             for level, part in enumerate(self.problem.curve_terms[position].components):
@@ -288,7 +277,7 @@ class Penalties:
             self._adapt(state)
         self._may_unwarp = has_changed
         if has_changed:
-            self._gain_since_search = math.inf
+            self._schedule.restart(search=True)
             self._tabulate()
         return has_changed
 
@@ -310,7 +299,9 @@ class Penalties:
                 self.curves[part] = unwarped(fit, part, y, self.scale * term.spec.design_effect)
                 self._floors[part] = self._floors.pop(before, 0.0)
                 self._bases.hand_over(before, part)
-                self._unadapted += [part] * self._may_adapt(part)
+                self._unadapted.discard(before)
+                if self._may_adapt(part):
+                    self._unadapted.add(part)
         return True
 
     def _may_adapt(self, part: Component) -> bool:
@@ -318,13 +309,15 @@ class Penalties:
 
     def _adapt(self, state: State) -> bool:
         """Once in a fit, let each curve's penalty vary along x. Say whether any does."""
-        parts, self._unadapted, has_changed = self._unadapted, [], False
+        parts = [part for part in self._unadapted if self.curves[part].operator.df > 2]
+        self._unadapted -= set(parts)
+        has_changed = False
         terms = self.problem.curve_terms.values()
         effects = {part: term.spec.design_effect for term in terms for part in term.components}
         for part in parts:
             fit, cells = self.curves[part], self.problem.cells[part]
             y = fit.weighted.partial_residuals(state.coefficients[cells], state.scores[cells])
-            if fit.operator.df > 2 and (adapted := fit.adapted(y, self.scale * effects[part])):
+            if adapted := fit.adapted(y, self.scale * effects[part]):
                 self.curves[part], has_changed = adapted, True
         return has_changed
 
@@ -347,7 +340,7 @@ class Penalties:
 
     def _tabulate(self) -> None:
         """Compute the cross-products under the weights of the last `reweight`."""
-        self._left_to_gain, self._gains = math.inf, []
+        self._schedule.restart()
         model = self._model_type(
             self.problem, self.aliasing, self._residuals, self._bases.of(self.curves)
         )

@@ -150,6 +150,7 @@ def choose(
         trial = minimise(trial, free, bounds, held, tol / 4, share=share)
         gain += before.value(held) - trial.value(held)
     is_short = bool(shared) or trial.squares < state.squares / 2
+    is_short |= is_guess and bool((trial.parameters <= bounds[0]).any())
     return Choice(trial, bounds, scale, spans, gain, shared, is_short)
 
 
@@ -259,6 +260,8 @@ def _remainder(basis: CurveBasis, fit: CurveFit, values: Floats, scores: Floats)
     priors = np.outer(tuner.candidates, basis.penalties[0, :count])
     squares = tuner.misfits(response) - (priors / (1 + priors)) @ effects**2
     determinants = tuner.log_determinants - np.log1p(1 / priors).sum(axis=1)
+    # The tuner's constant must go, or fits could not be compared with those that need no table.
+    determinants -= determinants[0]
     used = (tuner.dfs + curve.lines.columns.shape[1]) / curve.component.nodes.n_rows
     determinants += defaults.INTERPOLATION_COST * np.maximum(2 * used - 1, 0) ** 2
     return Remainder(np.log(tuner.candidates), np.array([squares, determinants]))

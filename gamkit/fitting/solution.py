@@ -50,6 +50,8 @@ class Start:
     variances: Mapping[int, Floats]
     scale: float
     shares: Mapping[int, float]
+    basis_sizes: Mapping[int, int]
+    """The columns that each plain curve had in the reduced system."""
 
     def forgetting(self, positions: Collection[int]) -> Start:
         """Without these terms' smoothness."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -112,6 +112,6 @@ class Submodel:
         rows = Population.of_training(training).design(self.spec).rows
         return replace(training, rows=replace(rows, weights=training.rows.weights))
 
-    def _kept(self, by_smooth: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _kept(self, by_smooth: Sequence[Any]) -> tuple[Any, ...]:
         pairs = zip(self.whole.spec.smooth_terms, by_smooth, strict=True)
         return tuple(each for term, each in pairs if term.label not in self.excluded)

@@ -20,6 +20,7 @@ from gamkit.arrays import Floats, Mask, Matrix
 from gamkit.fitting.fit import Fit
 from gamkit.formula import ModelSpec
 from gamkit.grid.partitions import Partitions
+from gamkit.noise.lone_curve import tied_gain
 from gamkit.noise.proposals import Proposal, groupings, smoothed_places, texts_of
 from gamkit.smoothers.layout import stacked
 from gamkit.smoothers.noise import distinct_points, same_series
@@ -27,7 +28,6 @@ from gamkit.terms.noise import usual_step
 from gamkit.terms.rows import Rows
 
 _SAMPLED_ROWS = 4000
-_SCREENED_ROWS, _ROWS_PER_VALUE = 20_000, 20
 RESPONSE = ""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MEMORY = 0.8
@@ -204,10 +204,7 @@ class Screen:
         }
         distinct = {keys[proposal.term.label]: proposal for proposal in proposals}
 
-        stride = self._stride(proposals)
-
         def tallies(rows: Rows) -> list[Tally]:
-            rows = rows[np.arange(0, len(rows), stride)] if stride > 1 else rows
             working = family.working(rows.y, predictor(rows), rows.weights)
             squares = working.scores**2
             values = np.ones(len(rows)), working.full_weights, working.scores, squares, squares**2
@@ -221,16 +218,6 @@ class Screen:
             self._score(fit, proposal, found[keys[proposal.term.label]]) for proposal in proposals
         ]
 
-    def _stride(self, proposals: Sequence[Proposal]) -> int:
-        """The step between sampled rows: with many at each value, a sample shows tied noise."""
-        if any(proposal.kind == "ar1" for proposal in proposals):
-            return 1
-        samples = (
-            [self.samples[place.text] for place in proposal.places] for proposal in proposals
-        )
-        most = max(math.prod(each.n_values + 1 / each.share for each in own) for own in samples)
-        return max(int(self.n_rows / max(_SCREENED_ROWS, _ROWS_PER_VALUE * most)), 1)
-
     def _score(self, fit: Fit, proposal: Proposal, tally: Tally) -> float:
         size, time, dfs = len(tally.points), proposal.places[-1], fit.solution.term_dfs
         terms = self.spec.smooth_terms
@@ -240,11 +227,13 @@ class Screen:
             n_tied = np.count_nonzero(tally.sums[0] > 1)
             if n_tied < max(defaults.FEWEST_NOISE_NODES, defaults.LEAST_TIED_SHARE * size):
                 return 0.0
-            # A curve that passes near every value leaves nothing to score.
-            return max(
-                tally.tied_score(df * tally.sums[0].sum() / self.n_rows) / math.sqrt(self.price),
-                float(df > 0.6 * size),
-            )
+            score = tally.tied_score(df) / math.sqrt(self.price)
+            if df > 0.6 * size:  # A curve that passes near every value leaves nothing to score.
+                return max(score, 1.0)
+            if score >= 1 and len(own) == len(proposal.places) == 1:
+                gain = tied_gain(fit, own[0], tally.points[:, 0], *tally.sums[:3])
+                return score * (gain > self.price - defaults.TIED_GAIN_MARGIN)
+            return score
         if not tally.is_series(proposal, self.n_rows):
             return 0.0
         trends = [dfs[k] for k in own if terms[k].options.get("period") is None]
