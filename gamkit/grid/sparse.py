@@ -11,7 +11,7 @@ from a few seeded random vectors.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from gamkit import defaults
 from gamkit.arrays import Codes, Floats, Indices, Matrix, OutCodes, OutFloats, OutMatrix
 from gamkit.grid.jit import compiled, inlined
 
+_ONE = np.uint64(1)
+"""Unsigned positions spare the loops a test for negative ones."""
 _MOST_ITERATIONS = 1000
 _RESIDUAL = 1e-11
 """Conjugate gradients stop at this share of the first squared residual."""
@@ -69,6 +71,15 @@ class Pattern:
         from scipy.sparse import csc_array
 
         return csc_array((entries, *self._signed), shape=(self.size, self.size))
+
+    def substitute(self, factor: Floats, columns: Matrix) -> Matrix:
+        """(LDLᵀ)⁻¹·columns, for the `factor` that has D on the diagonal and L below it."""
+        solution = np.array(columns, order="C")
+        if solution.shape[1] == 1:
+            _solve_vector(self.starts, self.rows, factor, solution[:, 0])
+        else:
+            _solve(self.starts, self.rows, factor, solution, np.empty(solution.shape[1]))
+        return solution
 
     @cached_property
     def n_leading(self) -> int:
@@ -119,7 +130,7 @@ class SparseFactor:
         """H⁻¹·right, for a vector or columns."""
         columns = right.reshape(len(right), -1)
         if self.pattern.is_complete:
-            return self._substitute(columns).reshape(right.shape)
+            return self.pattern.substitute(self.lower, columns).reshape(right.shape)
         # NumPy and SciPy are slower on rows of two or three numbers than on each column alone.
         parts = np.hsplit(columns, columns.shape[1]) if 1 < columns.shape[1] < 4 else [columns]
         return np.hstack([self._iterate(part)[0] for part in parts]).reshape(right.shape)
@@ -148,11 +159,6 @@ class SparseFactor:
             inverse = both / (2 * exact.shape[1])
         return np.asarray(entries @ (inverse * (2 - (rows == columns))))
 
-    def _substitute(self, columns: Matrix) -> Matrix:
-        solution = np.array(columns, order="C")
-        _solve(self.pattern.starts, self.pattern.rows, self.lower, solution)
-        return solution
-
     def _iterate(self, right: Matrix) -> tuple[Matrix, Matrix, Matrix]:
         """As `_conjugate_gradients`, once the leading variables are eliminated exactly."""
         count = self.pattern.n_leading
@@ -176,11 +182,7 @@ class SparseFactor:
             np.split(self.diagonal[:, None], [count]),
         )
 
-        def preconditioned(residual: Matrix) -> Matrix:
-            solution = np.array(residual, order="C")
-            _solve(pattern.starts, pattern.rows, self.lower[own], solution)
-            return solution
-
+        preconditioned = partial(pattern.substitute, self.lower[own])
         solution, residual = np.zeros(right.shape), right.copy()
         direction = preconditioned(residual)
         first = length = np.einsum("ij,ij->j", residual, direction) + 1e-290
@@ -212,7 +214,7 @@ class SparseFactor:
             logarithms.append(vectors[0] ** 2 @ np.log(values))
         return _Probes(
             solution,
-            self._substitute(probes),
+            self.pattern.substitute(self.lower, probes),
             self.pattern.trailing.size * float(np.mean(logarithms)),
         )
 
@@ -250,8 +252,14 @@ def _symbolic_factorise(
 
 
 @inlined
+def _is_full(starts: Codes, column: np.uint32) -> bool:
+    """Whether it has every row from the diagonal on, so that its entries need no search."""
+    return starts[column + _ONE] - starts[column] + column == np.uint64(starts.size - 1)  # type: ignore[no-any-return]
+
+
+@inlined
 def _find(starts: Codes, rows: Codes, row: int, column: int) -> int:
-    """The position of an entry, or `rows.size`. In a full column the first guess is right."""
+    """The position of an entry, or `rows.size`."""
     low = np.int64(starts[column])
     high = min(np.int64(starts[column + 1]) - 1, low + row - column)
     if rows[high] == row:
@@ -280,18 +288,22 @@ def _factorise(starts: Codes, rows: Codes, entries: OutFloats, compensate: bool)
     """
     is_positive = True
     for j in range(starts.size - 1):
-        first, stop = np.int64(starts[j]), np.int64(starts[j + 1])
-        for a in range(first + 1, stop):
-            share, column = entries[a] / entries[first], int(rows[a])
+        first, stop = np.uint64(starts[j]), np.uint64(starts[j + 1])
+        for a in range(first + _ONE, stop):
+            share, column = entries[a] / entries[first], rows[a]
             own = starts[column]
             pivot = entries[own]
-            for b in range(a, stop):
-                place = _find(starts, rows, int(rows[b]), column)
-                if place < rows.size:
-                    entries[place] -= share * entries[b]
-                elif compensate:
-                    entries[own] += abs(share * entries[b])
-                    entries[starts[rows[b]]] += abs(share * entries[b])
+            if _is_full(starts, column):
+                for b in range(a, stop):
+                    entries[own + rows[b] - column] -= share * entries[b]
+            else:
+                for b in range(a, stop):
+                    place = _find(starts, rows, int(rows[b]), int(column))
+                    if place < rows.size:
+                        entries[place] -= share * entries[b]
+                    elif compensate:
+                        entries[own] += abs(share * entries[b])
+                        entries[starts[rows[b]]] += abs(share * entries[b])
             if entries[own] < 1e-13 * pivot:
                 entries[own], is_positive = pivot, False
             entries[a] = share
@@ -299,29 +311,58 @@ def _factorise(starts: Codes, rows: Codes, entries: OutFloats, compensate: bool)
 
 
 @compiled
-def _solve(starts: Codes, rows: Codes, factor: Floats, x: OutMatrix) -> None:
-    for j in range(starts.size - 1):
-        for a in range(starts[j] + 1, starts[j + 1]):
-            for k in range(x.shape[1]):
-                x[rows[a], k] -= factor[a] * x[j, k]
-    for j in range(starts.size - 2, -1, -1):
-        for k in range(x.shape[1]):
-            x[j, k] /= factor[starts[j]]
-        for a in range(starts[j] + 1, starts[j + 1]):
-            for k in range(x.shape[1]):
-                x[j, k] -= factor[a] * x[rows[a], k]
+def _solve_vector(starts: Codes, rows: Codes, factor: Floats, x: OutFloats) -> None:
+    for j in range(x.size):
+        own = x[j]
+        for a in range(starts[j] + _ONE, starts[j + 1]):
+            x[rows[a]] -= factor[a] * own
+        x[j] = own / factor[starts[j]]
+    for j in range(x.size - 1, -1, -1):
+        own = x[j]
+        for a in range(starts[j] + _ONE, starts[j + 1]):
+            own -= factor[a] * x[rows[a]]
+        x[j] = own
+
+
+@compiled
+def _solve(starts: Codes, rows: Codes, factor: Floats, x: OutMatrix, own: OutFloats) -> None:
+    """Likewise for columns. With row j copied to `own`, the loops along a row are vectorised."""
+    for j in range(len(x)):
+        for k in range(own.size):
+            own[k] = x[j, k]
+        for a in range(starts[j] + _ONE, starts[j + 1]):
+            row, entry = rows[a], factor[a]
+            for k in range(own.size):
+                x[row, k] -= entry * own[k]
+    for j in range(len(x) - 1, -1, -1):
+        pivot = factor[starts[j]]
+        for k in range(own.size):
+            own[k] = x[j, k] / pivot
+        for a in range(starts[j] + _ONE, starts[j + 1]):
+            row, entry = rows[a], factor[a]
+            for k in range(own.size):
+                own[k] -= entry * x[row, k]
+        for k in range(own.size):
+            x[j, k] = own[k]
 
 
 @compiled
 def _invert(starts: Codes, rows: Codes, factor: Floats, inverse: OutFloats) -> None:
     """Takahashi's recurrence, H⁻¹ = D⁻¹L⁻¹ + (I − Lᵀ)H⁻¹, from the last column back."""
     for j in range(starts.size - 2, -1, -1):
-        first, stop = np.int64(starts[j]), np.int64(starts[j + 1])
-        inverse[first] = 1 / factor[first]
-        for a in range(first + 1, stop):
-            inverse[a] -= inverse[starts[rows[a]]] * factor[a]
-            for b in range(a + 1, stop):
-                known = inverse[_find(starts, rows, int(rows[b]), int(rows[a]))]
-                inverse[a] -= known * factor[b]
-                inverse[b] -= known * factor[a]
-            inverse[first] -= inverse[a] * factor[a]
+        first, stop = np.uint64(starts[j]), np.uint64(starts[j + 1])
+        diagonal = 1 / factor[first]
+        for a in range(first + _ONE, stop):
+            column, entry = rows[a], factor[a]
+            own, is_full = starts[column], _is_full(starts, column)
+            total = inverse[a] - inverse[own] * entry
+            for b in range(a + _ONE, stop):
+                if is_full:
+                    known = inverse[own + rows[b] - column]
+                else:
+                    known = inverse[_find(starts, rows, int(rows[b]), int(column))]
+                total -= known * factor[b]
+                inverse[b] -= known * entry
+            inverse[a] = total
+            diagonal -= total * entry
+        inverse[first] = diagonal
