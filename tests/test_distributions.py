@@ -20,7 +20,12 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 import gamkit
 from gamkit import DataError, GamError, gam
 from gamkit.families.registry import family_class
-from gamkit.families.special import gamma_functions, negative_binomial_quantile, rising_factorial
+from gamkit.families.special import (
+    gamma_functions,
+    log_factorial,
+    negative_binomial_quantile,
+    rising_factorial,
+)
 from gamkit.fitting.scoring import local_scoring
 from gamkit.testing import check_family
 from tests.benchmarks.families import simulate
@@ -545,3 +550,10 @@ def test_a_weighted_zero_inflated_fit_with_loess_converges(seed):
             "y ~ lo(x0) + lo(x1)", data, "zero_inflated_poisson", zero="~ lo(x0)", weights=weights
         )
     assert fit.converged
+
+
+@pytest.mark.parametrize("most", [5, 40, 10**6])
+def test_functions_of_counts_are_the_same_whether_or_not_they_are_looked_up(most):
+    y = np.random.default_rng(0).integers(most, size=200).astype(float)
+    np.testing.assert_array_equal(log_factorial(y), special.gammaln(y + 1))
+    np.testing.assert_allclose(rising_factorial(2.5, y), rising_factorial(np.full(200, 2.5), y))

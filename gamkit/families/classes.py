@@ -109,7 +109,7 @@ class Multinomial(_Classes):
     def along(self, index: int, y: Floats, *values: Any) -> tuple[Floats, Any, Any]:
         logs, own = self._logs(np.broadcast_arrays(y, *values)[1:]), self._others[index]
         chance = np.exp(logs[own])
-        log_density = np.take_along_axis(logs, y.astype(np.intp)[None], 0)[0]
+        log_density = logs.take(y.astype(np.intp) * y.size + np.arange(y.size).reshape(y.shape))
         return log_density, (y == own) - chance, chance * (1 - chance) + 1e-14
 
     def derivatives(self, y: Floats, *values: Any) -> tuple[Values, Information]:

@@ -9,13 +9,12 @@ from itertools import combinations_with_replacement
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import gammaln, xlogy
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Mask, Matrix, OutFloats
 from gamkit.families.distribution import Distribution, Information, InverseLink, Parameter, Values
 from gamkit.families.likelihood import ResponseRange
-from gamkit.families.special import negative_binomial_quantile, rising_factorial
+from gamkit.families.special import log_factorial, negative_binomial_quantile, rising_factorial
 from gamkit.grid.jit import compiled
 
 _RATE = Parameter("mean", "log", has_boundary=True, words=("log rate", "Rate ratio"))
@@ -58,7 +57,7 @@ class Poisson(_Counts):
         return stats.poisson(*values)
 
     def log_density(self, y: Floats, *values: Any) -> Floats:
-        return np.asarray(xlogy(y, values[0]) - values[0] - gammaln(y + 1))
+        return np.asarray(y * np.log(values[0] + 1e-300) - values[0] - log_factorial(y))
 
     def derivatives(self, y: Floats, *values: Any) -> tuple[Values, Information]:
         return [y / values[0] - 1], {(0, 0): 1 / values[0]}
@@ -199,10 +198,12 @@ class _ZeroInflated(_Counts):
         *own, zero = values
         log_density, scores, information = self._of_counts(y, own, wanted)
         log_chance, at_zero, _ = self._of_counts(np.zeros(()), own, wanted)
-        chance, rest, last, is_count = np.exp(log_chance), 1 - zero, len(own), y > 0
+        chance, rest, last = np.exp(log_chance), 1 - zero, len(own)
+        # Multiplying by these is several times as quick as `np.where` on scattered zeros.
+        is_count, is_zero = np.minimum(y, 1), np.maximum(1 - y, 0)
         total = zero + rest * chance
         counted = rest * chance / total  # The chance that a zero is one of the counts.
-        share, mixed = np.where(is_count, 1.0, counted), {}
+        share, mixed = is_count + is_zero * counted, {}
         for j, k in combinations_with_replacement(wanted, 2):
             expected = rest * information.get((j, k), 0) - zero * counted * at_zero[j] * at_zero[k]
             # A row that is surely an excess zero says nothing about the counts.
@@ -210,10 +211,11 @@ class _ZeroInflated(_Counts):
             mixed[j, k] = (np.maximum(expected, 0) if j == k else expected) * (share / rest)
         mixed |= {(j, last): chance * at_zero[j] / total for j in wanted}
         least = defaults.LEAST_INFORMATION / (zero * rest)
-        mixed[last, last] = np.maximum((1 - chance) / (rest * total), least)
-        by_zero = np.where(is_count, -1 / rest, (1 - chance) / total)
+        gain = (1 - chance) / total
+        mixed[last, last] = np.maximum(gain / rest, least)
+        by_zero = is_zero * gain - is_count / rest
         return (
-            np.log(np.where(is_count, rest, total)) + is_count * log_density,
+            np.log(is_count * rest + is_zero * total) + is_count * log_density,
             {**{j: share * scores[j] for j in wanted}, last: by_zero},
             mixed,
         )

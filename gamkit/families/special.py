@@ -3,46 +3,73 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaincinv, gammaln
 
-from gamkit.arrays import Floats, OutMatrix
+from gamkit.arrays import Floats, OutFloats, OutMatrix
 from gamkit.grid.jit import compiled
 
 _LARGE, _MOST_FACTORS, _HUGE_COUNT = 1e3, 24, 1e7
 
 
+@np.errstate(invalid="ignore")
 def gamma_functions(x: Any) -> tuple[Floats, Floats, Floats]:
     """log Γ(x) and its first two derivatives, for x > 0."""
     flat = np.ascontiguousarray(x, np.float64).ravel()
-    out = np.empty((3, len(flat)))
-    _gamma_functions(flat, out)
-    log, first, second = out.reshape(3, *np.shape(x))
-    return log, first, second
+    out = np.empty((5, len(flat)))
+    _gamma_functions(flat, *out)
+    z, product, log, first, second = out.reshape(5, *np.shape(x))
+    log_z = np.log(z)  # NumPy's logarithms are vectorised, and a loop's are not.
+    return (z - 0.5) * log_z - np.log(product) + log, first + log_z, second
 
 
 @compiled
-def _gamma_functions(x: Floats, out: OutMatrix) -> None:
-    """Recurrence up to 8, and Stirling's series from there."""
+def _gamma_functions(
+    x: Floats,
+    shifted: OutFloats,
+    product: OutFloats,
+    log: OutFloats,
+    first: OutFloats,
+    second: OutFloats,
+) -> None:
+    """Stirling's series without their logarithms, at x or, if that is below 8, at x + 8.
+
+    The recurrence then needs the `product` of x to x + 7, and the first two derivatives of its
+    logarithm. In pairs those factors are w, w + 6, w + 10 and w + 12, where w = x(x + 7).
+    """
     for row in range(len(x)):
-        z, product, first, second = x[row], 1.0, 0.0, 0.0
-        if not z > 0:
-            z = math.nan
-        while z < 8:
-            r = 1 / z
-            product, first, second, z = product * z, first - r, second + r * r, z + 1
-        log, r = math.log(z), 1 / z
+        z = x[row] if x[row] > 0 else math.nan
+        is_small = z < 8
+        small = z if is_small else 1.0
+        w, slope = small * (small + 7), 2 * small + 7
+        a, b, c, d = 1 / w, 1 / (w + 6), 1 / (w + 10), 1 / (w + 12)
+        rise = (a + b + c + d) * is_small
+        bend = slope * slope * (a * a + b * b + c * c + d * d) * is_small - 2 * rise
+        product[row] = w * (w + 6) * (w + 10) * (w + 12) if is_small else 1.0
+        shifted[row] = z = z + 8 * is_small
+        r = 1 / z
         s = r * r
-        tail = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188))))
-        out[0, row] = (z - 0.5) * log - z + 0.9189385332046727 + tail
-        if product != 1:
-            out[0, row] -= math.log(product)
-        tail = s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
-        out[1, row] = first + log - r / 2 - tail
-        tail = r * s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * 5 / 66))))
-        out[2, row] = second + r + s / 2 + tail
+        tail = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s * (1 / 1188)))))
+        log[row] = 0.9189385332046727 - z + tail
+        tail = s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s * (1 / 132)))))
+        first[row] = -slope * rise - r / 2 - tail
+        tail = r * s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66)))))
+        second[row] = bend + r + s / 2 + tail
+
+
+def of_counts(function: Callable[[Floats], Any], y: Any) -> Floats:
+    """A `function` of whole numbers y, which is looked up if they are small and many."""
+    if not 0 <= np.min(y, initial=0) <= (most := np.max(y, initial=0)) < np.size(y) / 2:
+        return np.asarray(function(y))
+    return np.asarray(function(np.arange(most + 1.0)).take(y.astype(np.intp), axis=-1))
+
+
+def log_factorial(y: Any) -> Floats:
+    return of_counts(lambda counts: gammaln(counts + 1), y)
 
 
 def rising_factorial(size: Any, y: Any) -> tuple[Floats, Floats]:
@@ -50,17 +77,22 @@ def rising_factorial(size: Any, y: Any) -> tuple[Floats, Floats]:
 
     Neither loses its digits as the size grows.
     """
-    shape = np.broadcast_shapes(np.shape(size), np.shape(y))
     if np.ndim(y) == 0 and y == 0:
-        return np.zeros(shape), np.zeros(shape)
+        return np.zeros(np.shape(size)), np.zeros(np.shape(size))
+    at_size = partial(_rising_factorial, size)
+    log, slope = at_size(y) if np.ndim(size) else of_counts(at_size, y)
+    return log, slope
+
+
+def _rising_factorial(size: Any, y: Any) -> Floats:
+    shape = np.broadcast_shapes(np.shape(size), np.shape(y))
     size, y = (np.broadcast_to(each, shape).astype(np.float64).ravel() for each in (size, y))
     out = np.empty((2, len(y)))
     _by_factors(size, y, out)
     np.log(out[0], out=out[0])
     if len(rest := np.flatnonzero(~np.isfinite(out[0]))):
         out[:, rest] = _by_gamma_functions(size[rest], y[rest])
-    log, slope = out.reshape(2, *shape)
-    return log, slope
+    return out.reshape(2, *shape)
 
 
 @compiled
