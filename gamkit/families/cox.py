@@ -49,10 +49,9 @@ class Cox(Likelihood):
 
     def at(self, y: Matrix, eta: Floats, prior: Floats | None) -> PartialLikelihood:
         """The rows are sorted once: the latest response's risk sets are kept."""
-        weights = ones(len(y)) if prior is None else prior
         known, sets = self.__dict__.get("_latest", (None, None))
-        if known is not y or not np.array_equal(sets.weights, weights):
-            sets = RiskSets.of(FollowUp.of_columns(y), weights)
+        if known is not y or (sets.weights != (1 if prior is None else prior)).any():
+            sets = RiskSets.of(FollowUp.of_columns(y), ones(len(y)) if prior is None else prior)
             self.__dict__["_latest"] = y, sets
         return PartialLikelihood(sets, eta)
 
@@ -77,14 +76,14 @@ class Cox(Likelihood):
     def null_fit(self, offsets: Partitions[Observed]) -> NullFit:
         """Fractional weights count no rows, so their size must not decide the smoothness."""
         weights = offsets.total(lambda rows: rows.weights)
-        scale = float(weights @ weights / weights.sum()) if (weights % 1).any() else 1.0
+        scale = 1.0 if are_counts(weights) else float(weights @ weights / weights.sum())
         return NullFit(0.0, scale, scale)
 
     def working(self, y: Matrix, eta: Floats, prior: Floats | None) -> Working:
         with np.errstate(all="ignore"):
             at = self.at(y, eta, prior)
             expected, deviance = at.expected, -2 * at.value
-            observed = at.sets.weights * y[:, 0]
+            observed = at.sets.observed
             least = defaults.LEAST_EVENT_WEIGHT * observed.sum() / at.sets.weights.sum()
             scores, floored = observed - expected, np.maximum(expected, least * observed)
             pearson = float(scores @ (scores / (expected + 1e-300)))
@@ -140,3 +139,7 @@ class Cox(Likelihood):
 
     def mean_name(self, response: str) -> str:
         return "Relative hazard"
+
+
+def are_counts(weights: Floats) -> bool:
+    return bool((weights == np.floor(weights)).all())

@@ -28,14 +28,14 @@ class PartialLikelihood:
         self.sets, self.level = sets, float(np.ceil(eta.max()))
         """The η of a risk of 1: above all others, so that nothing overflows, and no row's own."""
         self._eta = eta - self.level
-        self.risks = sets.weights * np.exp(self._eta)
+        self.risks = np.exp(self._eta) * sets.weights
         self.totals = sets.at_risk(self.risks)
 
     @cached_property
     def value(self) -> float:
         sets = self.sets
         with np.errstate(all="ignore"):
-            own = sets.weights[sets.events] @ self._eta[sets.events]
+            own = sets.observed @ self._eta
             return float(own - sets.step_weights @ np.log(self.totals))
 
     @cached_property
@@ -46,7 +46,7 @@ class PartialLikelihood:
     @cached_property
     def expected(self) -> Floats:
         """Each row's expected events, times its weight."""
-        return np.asarray(self.risks * np.maximum(self.sets.accumulated(self.hazards), 0))
+        return np.asarray(np.maximum(self.sets.accumulated(self.hazards), 0) * self.risks)
 
     def means(self, x: Floats) -> Floats:
         """The mean x̄ⱼ of a column over each step's risk set, weighted by risk."""
@@ -56,26 +56,13 @@ class PartialLikelihood:
         """Each row's part of the score of x·g(t): Σⱼ gⱼ(x − x̄ⱼ)·(observed − expected at step j)."""
         sets, means, hazards = self.sets, self.means(x), self.hazards * g
         residuals = self.risks * (sets.accumulated(hazards * means) - x * sets.accumulated(hazards))
-        own = x[sets.events] - sets.by_slot(means)[sets.slots] / sets.counts[sets.slots]
+        own = x[sets.events] - sets.tied_means(means)
         residuals[sets.events] += sets.weights[sets.events] * g * own
         return np.asarray(residuals)
 
     def nuisance(self, exact: bool) -> BaselineInformation:
         most = defaults.EXACT_HAZARD_PERIODS if exact else defaults.HAZARD_PERIODS
-        return BaselineInformation(self, _periods(self.sets, most))
-
-
-def _periods(sets: RiskSets, most: int) -> Indices:
-    """Each slot's period. A stratum has about `most` of equally many events, or one for each time.
-
-    A time with a period's worth of events stands alone, and so does the slot for infinity.
-    """
-    counts = sets.counts
-    size = np.add.reduceat(counts, sets.starts[:-1])[sets.strata] // most + 1
-    shares = running_sums(counts.astype(float), sets.starts).astype(np.intp) // size
-    is_alone = (counts >= size) | (counts == 0)
-    is_new = is_alone[1:] | is_alone[:-1] | (shares[1:] != shares[:-1])
-    return np.append(0, np.cumsum(is_new))
+        return BaselineInformation(self, self.sets.periods(most))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +86,7 @@ class PeriodSums:
         by_slot, firsts = sets.by_slot(by_step), np.flatnonzero(np.diff(periods, prepend=-1))
         so_far = running_sums(by_slot, np.append(firsts, len(periods)))
         nodes, parts = periods.astype(np.uint32), so_far[sets.exit]
-        parts[sets.events] += sets.by_slot(by_step * sets.remaining)[sets.slots]
+        sets.add_own_time(by_step, parts)
         ends = [(nodes[sets.exit], at.risks, parts)]
         if sets.entry is not None:
             ends.append((nodes[sets.entry], -at.risks, so_far[sets.entry]))
@@ -175,7 +162,7 @@ class BaselineInformation:
         row that fails in a period of one time, and the mean of x̄ⱼ.
         """
         sets, risks, count = self._at.sets, self._at.risks, len(self._scales)
-        observed = sets.weights * sets.follow_up.event
+        observed = sets.observed
         is_apart = (np.bincount(self._periods)[self._periods[sets.exit]] == 1) & (observed > 0)
         stencils, whole = [], self.basis.stencils[::2]
         for (node, _, own), part in zip(whole, self.basis.stencils[1::2], strict=True):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gamkit.arrays import Floats, Indices, Mask, Matrix, OutMatrix
+from gamkit.arrays import Floats, Indices, Mask, Matrix, OutFloats, OutMatrix
 from gamkit.grid.jit import compiled
 
 _ROUNDING = 1e-10
@@ -103,14 +103,35 @@ class RiskSets:
 
     @cached_property
     def step_weights(self) -> Floats:
-        return np.asarray(
-            self.by_slot(self.weights[self.events])[self.slots] / self.counts[self.slots]
-        )
+        return self.tied_means(self.weights[self.events])
+
+    @cached_property
+    def observed(self) -> Floats:
+        """Each row's events, times its weight."""
+        return np.asarray(self.weights * self.follow_up.event)
 
     @cached_property
     def strata(self) -> Indices:
         """Of each slot."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def periods(self, most: int) -> Indices:
+        """Each slot's period. A stratum has about `most` of equally many events, or one a time.
+
+        A time with a period's worth of events stands alone, and so does the slot for infinity.
+        """
+        if most not in self._periods:
+            counts = self.counts
+            size = np.add.reduceat(counts, self.starts[:-1])[self.strata] // most + 1
+            shares = running_sums(counts.astype(float), self.starts).astype(np.intp) // size
+            is_alone = (counts >= size) | (counts == 0)
+            is_new = is_alone[1:] | is_alone[:-1] | (shares[1:] != shares[:-1])
+            self._periods[most] = np.append(0, np.cumsum(is_new))
+        return self._periods[most]
+
+    @cached_property
+    def _periods(self) -> dict[int, Indices]:
+        return {}
 
     def slots_after(self, stratum: int, times: Floats) -> Indices:
         """The first slot of a stratum that is later than each of the `times`."""
@@ -121,6 +142,10 @@ class RiskSets:
     def by_slot(self, by_step: Floats) -> Floats:
         return np.bincount(self.slots, by_step, len(self.times))
 
+    def tied_means(self, by_step: Floats) -> Floats:
+        """For each step, the mean over the steps of its time."""
+        return np.asarray(self.by_slot(by_step) / np.maximum(self.counts, 1))[self.slots]
+
     def outliving(self, values: Floats) -> Floats:
         """For each slot, the sum of the `values` of the rows at risk that have no event then."""
         leaving = np.bincount(self.exit, values, len(self.times))
@@ -130,15 +155,24 @@ class RiskSets:
 
     def at_risk(self, values: Floats) -> Floats:
         """For each step, the sum of the rows' `values` over its risk set."""
-        failing = self.by_slot(values[self.events])
-        return np.asarray(self.outliving(values)[self.slots] + self.remaining * failing[self.slots])
+        sums, failing = np.empty(len(self.slots)), np.zeros(len(self.times))
+        _at_risk(
+            self.events, self.slots, self.remaining, values, self.outliving(values), failing, sums
+        )
+        return sums
 
     def accumulated(self, by_step: Floats) -> Floats:
         """For each row, the sum over the steps at which it is at risk: `at_risk` transposed."""
         before = running_sums(self.by_slot(by_step), self.starts)
         sums = before[self.exit] if self.entry is None else before[self.exit] - before[self.entry]
-        sums[self.events] += self.by_slot(by_step * self.remaining)[self.slots]
-        return np.asarray(sums)
+        self.add_own_time(by_step, sums)
+        return sums
+
+    def add_own_time(self, by_step: Floats, out: Floats) -> None:
+        """To each row that fails, add the steps of its time, as far as it is at risk in them."""
+        _add_own_time(
+            self.events, self.slots, self.remaining, by_step, np.zeros(len(self.times)), out
+        )
 
 
 def is_later(times: Floats, others: Floats) -> Mask:
@@ -169,3 +203,34 @@ def _running_sums(values: Matrix, starts: Indices, later: bool, sums: OutMatrix)
             row = first + step * count
             for column in range(values.shape[1]):
                 sums[row + step, column] = sums[row, column] + values[row, column]
+
+
+@compiled
+def _at_risk(
+    events: Indices,
+    slots: Indices,
+    remaining: Floats,
+    values: Floats,
+    outliving: Floats,
+    failing: OutFloats,
+    sums: OutFloats,
+) -> None:
+    for step in range(slots.size):
+        failing[slots[step]] += values[events[step]]
+    for step in range(slots.size):
+        sums[step] = outliving[slots[step]] + remaining[step] * failing[slots[step]]
+
+
+@compiled
+def _add_own_time(
+    events: Indices,
+    slots: Indices,
+    remaining: Floats,
+    by_step: Floats,
+    by_slot: OutFloats,
+    out: OutFloats,
+) -> None:
+    for step in range(slots.size):
+        by_slot[slots[step]] += remaining[step] * by_step[step]
+    for step in range(slots.size):
+        out[events[step]] += by_slot[slots[step]]

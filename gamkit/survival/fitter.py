@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from gamkit.families.cox import are_counts
 from gamkit.fitter import Fitter
 from gamkit.formula import Design, ModelSpec
 from gamkit.formula.clusters import CovType
@@ -18,7 +19,7 @@ class CoxFitter(Fitter):
     def _read(self, formula: str, data: Any) -> tuple[ModelSpec, Design, CovType]:
         """Fractional weights cannot be counts of rows, so by default their errors are robust."""
         spec, design, cov_type = super()._read(formula, data)
-        if self.cov_type is None and (design.rows.prior_weights % 1).any():
+        if self.cov_type is None and not are_counts(design.rows.prior_weights):
             cov_type = CovType("HC1")
         return spec, design, cov_type
 
