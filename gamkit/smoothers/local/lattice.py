@@ -46,7 +46,8 @@ class Lattice:
 
     def on_axes(self, axes: Sequence[Floats]) -> Resampling:
         """The interpolation to every combination of the points on `axes`."""
-        return Resampling([_stencil(own, x) for own, x in zip(self.axes, axes, strict=True)], self)
+        both = zip(self.axes, axes, strict=True)
+        return Resampling([Lattice((own,)).matrix(x[:, None]) for own, x in both])
 
     def at(self, x: Matrix, values: Floats) -> Floats:
         """The interpolant at scattered points."""
@@ -92,17 +93,17 @@ class LatticeSurface(NodeCurve):
 
 @dataclass(frozen=True)
 class Resampling:
-    """Interpolates along one axis after another."""
+    """Interpolates along one axis after another, by a sparse matrix for each."""
 
-    stencils: list[tuple[Indices, Matrix]]
-    lattice: Lattice
+    matrices: list[Any]
 
     def __call__(self, values: Floats) -> Floats:
-        table, done = values, 1
-        for axis, (index, weights) in zip(self.lattice.axes, self.stencils, strict=True):
-            nearby = table.reshape(done, len(axis), -1).take(index, axis=1)
-            table, done = np.einsum("asnk,sn->ank", nearby, weights), done * index.shape[1]
-        return table.reshape(done, *values.shape[1:])
+        table = values.reshape(*(each.shape[1] for each in self.matrices), -1)
+        # Each step brings the last axis to the front, so that they end in their first order.
+        for matrix in self.matrices[::-1]:
+            table = np.moveaxis(table, -2, 0)
+            table = (matrix @ table.reshape(len(table), -1)).reshape(-1, *table.shape[1:])
+        return table.reshape(-1, *values.shape[1:])
 
 
 def _stencil(vertices: Floats, x: Floats) -> tuple[Indices, Matrix]:
