@@ -13,6 +13,7 @@ import numpy as np
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.grid.basis import GroupBasis
+from gamkit.grid.threads import chunks
 from gamkit.smoothers.groups import (
     GroupCurves,
     GroupFunctions,
@@ -28,6 +29,7 @@ from gamkit.terms.random import RandomTerm, VarianceComponents
 from gamkit.terms.rows import SmoothColumns
 from gamkit.terms.uncertainty import CoefficientErrors, Errors, RandomUncertainty
 
+_ROWS_IN_CACHE = 2**13
 _LARGEST_REGRESSION = 1e3
 """The bound on the regression of one standardised coefficient on another."""
 _NEGLIGIBLE = 1e-4
@@ -97,7 +99,10 @@ class GroupTerm(RandomTerm):
     @classmethod
     def placed(cls, spec: TermSpec, layout: Layout, columns: SmoothColumns) -> GroupBasis:
         *numeric, group = columns.x
-        values = cls.functions_for(spec, layout)(numeric)
+        functions = cls.functions_for(spec, layout)
+        values = np.empty((len(group), len(functions)), order="F")  # As the basis holds them.
+        for rows in chunks(len(group), _ROWS_IN_CACHE):
+            values[rows] = functions([x[rows] for x in numeric])
         return GroupBasis.of(group, round(layout.high[-1]) + 1, values)
 
     @cached_property
