@@ -109,6 +109,7 @@ class Bases:
             negligible = defaults.NEGLIGIBLE_SHARED_DF * max(df / 10, 1) ** 2
             if self._is_large and part not in shared:
                 negligible = max(negligible, defaults.NEGLIGIBLE_SHARE_OF_DF * df)
+                overlap **= min(max(df / max(basis.size - 1, 1), 1), 2)  # It fades further on.
             size = min(_columns_to_leave(negligible / (overlap + 1e-300), df), most)
             if size > self._sizes[part]:
                 wanted[part] = math.ceil(_HEADROOM * size)
@@ -135,5 +136,8 @@ class Bases:
 
 
 def _columns_to_leave(beyond: float, df: float) -> float:
-    """The K at which a spline of d df has this many `beyond` K columns: d⁴/(4K³), once K > d."""
-    return (df**4 / 4 / beyond) ** (1 / 3) if 4 * beyond < df else 1.25 * df - beyond
+    """The K at which a spline of d df has this many df `beyond` K columns that it could share.
+
+    A column of gain θ can share θ(1 − θ). That sums to d⁴/(4K³) once K > d, and to d/4 in all.
+    """
+    return (df**4 / 4 / beyond) ** (1 / 3) if 4 * beyond < df else 0.0
