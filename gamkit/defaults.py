@@ -113,9 +113,9 @@ WEIGHT_DRIFT, LARGE_WEIGHT_DRIFT = 0.01, 0.05
 """The mean change in the working weights at which the system is tabulated again, on few rows and
 on many. λ is out by about as much, which moves a curve by a fifth of that in standard errors."""
 
-TABLE_DRIFT = 0.01
-"""On many rows, the change in a row's working weight at which it is tabulated again. No standard
-error is out by more than half of this."""
+TABLE_STEP = 0.1
+"""On many rows, the step to which the change in a row's log weight is rounded at random. A standard
+error that rests on m rows is out by about a quarter of this over √m."""
 
 SPARSE_WORK, SPARSE_WORK_PER_ENTRY = 3e7, 30
 """The operations allowed for an exact factorisation of the random effects: some 450 levels crossed

@@ -216,4 +216,4 @@ def _prefers_tables(problem: Problem, family: Likelihood) -> bool:
     n_blocks = len(problem.slices)
     few = 0 < len(problem.terms) < n_blocks <= _MOST_BLOCKS_TO_TABULATE
     lasts = problem.is_large and family.is_sum_over_rows and not problem.random_terms
-    return (family.is_linear or lasts) and few and problem.size**2 < 3 * problem.n_rows * n_blocks
+    return (family.is_linear or lasts) and few and problem.size**2 < 8 * problem.n_rows * n_blocks

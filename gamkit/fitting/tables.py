@@ -13,6 +13,7 @@ from gamkit.grid.products import Tables, Weighted, pooled_product
 from gamkit.grid.threads import in_parallel
 
 _MOST_SHARE_TO_UPDATE = 0.5
+_TINY = 1e-100
 
 
 def tabulated(
@@ -33,29 +34,46 @@ def tabulated(
 class TableCache:
     """The last tables that were made of some rows in memory, and the weights that they hold.
 
-    After the first steps of local scoring few rows' weights still move, and only those rows are
-    tabulated again. The steps' fixed point depends on the scores, and not on the tables.
+    After the first steps of local scoring the weights hardly move. So the logarithm of each one's
+    change is rounded to a multiple of a step, up or down with the chances that leave no bias, and
+    only the rows whose multiple has changed are tabulated again. The errors cancel over the rows.
+    The fixed point of scoring depends on the scores, and not on the tables.
     """
 
     def __init__(self) -> None:
-        self._weights: Sequence[Floats] = ()
+        self._exact: Sequence[Floats] = ()
+        """The weights when all rows were last tabulated."""
+        self._multiples: Sequence[Any] = ()
         self._tables: Tables = {}
 
     def at(self, rows: Sequence[Weighted], pairs: Sequence[tuple[int, int]]) -> Tables:
-        earlier = list(zip(rows, self._weights, strict=False))
-        moved = [
-            np.flatnonzero(np.abs(piece.weights - held) > defaults.TABLE_DRIFT * held)
-            for piece, held in earlier
-        ]
+        multiples = in_parallel(_multiples, list(zip(rows, self._exact, strict=False)))
+        moved = [np.flatnonzero(a != b) for a, b in zip(multiples, self._multiples, strict=True)]
         count = sum(map(len, moved))
-        if not earlier or count > _MOST_SHARE_TO_UPDATE * sum(map(len, self._weights)):
+        if not moved or count > _MOST_SHARE_TO_UPDATE * sum(map(len, multiples)):
             self._tables = {}
-            self._weights, self._tables = [piece.weights for piece in rows], tabulated(rows, pairs)
+            self._exact, self._tables = [piece.weights for piece in rows], tabulated(rows, pairs)
+            multiples = [np.zeros(len(each), np.int16) for each in self._exact]
         elif count:
-            changes, self._weights = [], [held.copy() for held in self._weights]
-            for (bases, weights), held, own in zip(rows, self._weights, moved, strict=True):
-                changes.append(Weighted([b.rows(own) for b in bases], weights[own] - held[own]))
-                held[own] = weights[own]
-            changes = [each for each in changes if len(each.weights)]
+
+            def change(k: int) -> Weighted:
+                own, step = moved[k], defaults.TABLE_STEP
+                new, old = (np.exp(step * each[k][own]) for each in (multiples, self._multiples))
+                bases = [basis.rows(own) for basis in rows[k].bases]
+                return Weighted(bases, (self._exact[k][own] + _TINY) * (new - old))
+
+            changes = in_parallel(change, [k for k, own in enumerate(moved) if len(own)])
             self._tables = tabulated(changes, pairs, self._tables)
+        self._multiples = multiples
         return self._tables
+
+
+def _multiples(both: tuple[Weighted, Floats]) -> Any:
+    (_, weights), exact = both
+    steps = np.log((weights + _TINY) / (exact + _TINY)) / defaults.TABLE_STEP
+    return np.floor(steps + _offsets(len(steps))).astype(np.int16)
+
+
+def _offsets(count: int) -> Any:
+    """Uniform on (0, 1), and the same each time."""
+    return np.random.default_rng(0).random(count, np.float32)

@@ -218,12 +218,12 @@ def _worth_tabulating(
     sizes = np.array([bases[k].size for k in smooths], float)
     cells = np.outer(sizes, sizes)
     tables = (
-        np.where(cells > _largest_table(n_rows // 2), 75 * n_rows, 3 * n_rows + cells * 4) + 60_000
+        np.where(cells > _largest_table(n_rows // 2), 75 * n_rows, 2 * n_rows + cells * 1.5) + 20_000
     )
     np.fill_diagonal(tables, 2 * n_rows + 400_000)
     if kept:
         is_known = np.array([(k, k) in kept for k in smooths], bool)
-        tables = np.where(np.outer(is_known, is_known), cells + 30_000, tables)
+        tables = np.where(np.outer(is_known, is_known), cells + 15_000, tables)
     tabulating = np.cumsum([0, *np.tril(tables).sum(axis=1)])
     left = np.cumsum([0, *(widths[k] for k in smooths[::-1])])[::-1]
     passes = 1 + len(factors) + np.arange(len(left))
