@@ -46,6 +46,8 @@ class Fit:
     """For a robust fit, the pseudo-values' scale as a share of the residuals'."""
     robustness: Floats | None = None
     """For a robust fit, the factor on each row's weight."""
+    is_provisional: bool = False
+    """Whether a grid was left too coarse; see `Controls.is_trial`."""
 
     @property
     def problem(self) -> Problem:
@@ -258,12 +260,12 @@ class _Model:
             fit = Fit(
                 *extract_predictor(as_single_smoother(solution, controls.keeps_origin)), pilot
             )
-            if refinements == defaults.MOST_REFINEMENTS or (
-                controls.is_trial and solution.is_rough
-            ):
+            if refinements == defaults.MOST_REFINEMENTS:
                 return fit
             if (finer := refined_layouts(fit.solution, fit.predictor)) is None:
                 return fit
+            if controls.is_trial and solution.is_rough:
+                return replace(fit, is_provisional=True)
             start, refinements = fit.as_start, refinements + 1
             del fit, solution, problem  # The rows' old places are as large as the data.
             problem = self._problem(data, self.n_rows, specs, finer)

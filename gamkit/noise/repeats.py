@@ -47,9 +47,9 @@ def without_repeats(
 
     def counts(cells: Any, responses: Any) -> tuple[int, int, int]:
         """The distinct predictors, those that are repeated, and the distinct rows."""
-        is_first = ~pd.Index(cells).duplicated()
-        n_repeated, n_distinct = len(pd.unique(cells[~is_first])), len(pd.unique(cells + responses))
-        return int(is_first.sum()), n_repeated, n_distinct
+        copies = np.unique(cells, return_counts=True)[1]
+        n_distinct = len(np.unique(cells + responses, return_counts=True)[1])
+        return len(copies), int(np.count_nonzero(copies > 1)), n_distinct
 
     def joined(a: list[Any], b: list[Any]) -> list[Any]:
         return list(map(np.append, a, b))

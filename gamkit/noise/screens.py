@@ -48,6 +48,11 @@ class Sample(NamedTuple):
         return len(self.values) / self.share
 
     @property
+    def most_values(self) -> float:
+        """A bound on `n_values` that chance all but never breaks."""
+        return (math.sqrt(len(self.values)) + 4) ** 2 / self.share
+
+    @property
     def is_tied(self) -> bool:
         """A sample with next to no values is of a predictor with few, among many rows."""
         return len(self.values) < 10 or np.mean(self.counts > 1) >= defaults.LEAST_TIED_SHARE
@@ -190,7 +195,8 @@ class Screen:
             if is_shared or (may_fit and not sample.is_tied):
                 yield Proposal("ar1", (place,))
             for group in groupings(self.spec) if may_fit and sample.is_tied else ():
-                if sample.counts.max(initial=0) <= len(group.variable.levels or ()):
+                n_series = len(group.variable.levels or ())
+                if max(sample.counts.max(initial=0), self.n_rows / sample.most_values) <= n_series:
                     yield Proposal("ar1", (group, place))
 
     def scores(

@@ -74,7 +74,7 @@ def search(
         return plain(False)
     is_long = n_rows >= defaults.TRIAL_ROWS and any(each.kind == "ar1" for each in screen.proposals)
     first = plain(is_long)
-    if is_long and (first.chooser.solution.is_rough or first.fit.solution.is_rough):
+    if first.chooser.is_provisional or first.fit.is_provisional:
         best = _add_terms(first, screen, fitter)
         if any(each.kind == "ar1" for each in best.proposals) and not _oscillates(best):
             return best
