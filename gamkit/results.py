@@ -226,7 +226,8 @@ class GAMResults(TableMethods):
         """
         from gamkit.report.summary import summarise
 
-        return summarise(self, self._model, alpha)
+        with threads(self._n_jobs):
+            return summarise(self, self._model, alpha)
 
     def plot(
         self,

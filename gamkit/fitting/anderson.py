@@ -15,7 +15,7 @@ class Anderson:
     """Combines the last few iterates so that their steps cancel as nearly as they can."""
 
     def __init__(self, size: int) -> None:
-        depth = int(np.clip(_MOST_NUMBERS_KEPT // (2 * size + 1), 3, _DEPTH))
+        depth = min(max(_MOST_NUMBERS_KEPT // (2 * size + 1), 3), _DEPTH)
         self._step_changes = np.empty((depth, size))
         self._result_changes = np.empty((depth, size))
         self._count = 0

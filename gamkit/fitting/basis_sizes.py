@@ -103,8 +103,9 @@ class Bases:
             if part not in shared:
                 last = np.arange(span.start, span.stop - basis.n_lines)[-3:]
                 rows = coupling.absorbed.gram_rows(last)
-                others = (rows**2 @ gains - rows[:, span] ** 2 @ gains[span]).mean()
-                overlap = float(np.clip(1 - rows[:, last].diagonal().mean() + others, 0, 1))
+                squares = np.vecdot(rows.T, rows.T) * gains
+                others = squares.sum() - squares[span].sum()
+                overlap = min(max(1 - (rows[:, last].trace() - others) / len(last), 0), 1)
                 most = min(most, df + defaults.MOST_SPARE_COLUMNS)
             negligible = defaults.NEGLIGIBLE_SHARED_DF * max(df / 10, 1) ** 2
             if self._is_large and part not in shared:

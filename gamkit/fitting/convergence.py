@@ -21,7 +21,7 @@ class Norm(NamedTuple):
     def by_block(self, change: Floats) -> Floats:
         # An empty block gets the first entry of the next, which cannot change the largest.
         starts = [block.start for block in self.blocks]
-        squares = np.append((change * self.root_weights) ** 2, 0.0)
+        squares = np.concatenate([(change * self.root_weights) ** 2, [0.0]])
         return np.sqrt(np.add.reduceat(squares, starts) / self.scale)
 
     def distance(self, change: Floats) -> float:

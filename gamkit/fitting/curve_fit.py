@@ -118,7 +118,7 @@ class CurveFit:
 
     def at(self, smoothness: Smoothness) -> CurveFit:
         operator = self.weighted.operator(smoothness)
-        return replace(self, operator=operator, line_penalty=smoothness.line_penalty)
+        return CurveFit(self.weighted, operator, smoothness.line_penalty, self.response)
 
     def adapted(self, response: Floats, scale: float) -> CurveFit | None:
         """With the flexibility along x that a `response` calls for, if that is a change."""

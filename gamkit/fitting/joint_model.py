@@ -136,4 +136,5 @@ class Coupling:
 
 def multipliers(basis: CurveBasis, fit: CurveFit) -> Floats:
     """The λ of each of a tuned basis's penalties."""
-    return np.append(fit.operator.smoothness, [fit.line_penalty] * bool(basis.n_lines))
+    lams = np.array(fit.operator.smoothness, ndmin=1)
+    return np.append(lams, fit.line_penalty) if basis.n_lines else lams

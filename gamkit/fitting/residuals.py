@@ -58,7 +58,7 @@ class RowResiduals:
         self.memo: dict[Any, Any] = {}
 
     def subtract(self, block: int, change: Floats) -> None:
-        if change.any():
+        if np.count_nonzero(change):
             self._pending[block] = self._pending.get(block, 0.0) - change
 
     def scores(self, blocks: Sequence[int]) -> list[Floats]:

@@ -246,7 +246,8 @@ def _bounds(fit: CurveFit, floor: float) -> Matrix:
         bounds = tuner.log_bounds
     else:
         smoothest = tuner.for_df(floor).smoothness if floor else np.inf
-        bounds = np.log(np.clip([[0.0], [smoothest]], *tuner.candidates[[-1, 0]]))
+        least, most = tuner.candidates[-1], tuner.candidates[0]
+        bounds = np.log([[least], [max(min(smoothest, most), least)]])
     return np.hstack([bounds, _LINE_BOUNDS]) if fit.weighted.component.shrinks else bounds
 
 
@@ -257,7 +258,7 @@ def _remainder(basis: CurveBasis, fit: CurveFit, values: Floats, scores: Floats)
     response = curve.partial_residuals(values, scores)
     response = response - curve.lines.fitted(response)
     effects = (curve.weights * response) @ basis.columns[:, :count]
-    priors = np.outer(tuner.candidates, basis.penalties[0, :count])
+    priors = tuner.candidates[:, None] * basis.penalties[0, :count]
     squares = tuner.misfits(response) - (priors / (1 + priors)) @ effects**2
     determinants = tuner.log_determinants - np.log1p(1 / priors).sum(axis=1)
     # The tuner's constant must go, or fits could not be compared with those that need no table.

@@ -28,7 +28,7 @@ class Stencil(NamedTuple):
         return Stencil(self.node[rows], fraction, scale)
 
     def scaled(self, factor: Floats) -> Stencil:
-        return self._replace(scale=self.scale * factor if self.scale.size else factor)
+        return Stencil(self.node, self.fraction, self.scale * factor if self.scale.size else factor)
 
 
 @dataclass(frozen=True)

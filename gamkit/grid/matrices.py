@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from gamkit.arrays import Floats, Indices, Matrix
 from gamkit.errors import GamError
@@ -46,12 +46,12 @@ def orthonormal(columns: Matrix, weights: Floats, negligible: float) -> Matrix:
     """
     rooted = columns * np.sqrt(weights)[:, None]
     products = rooted.T @ rooted
-    if not (products.diagonal() > negligible).any():
+    if not products.diagonal().max(initial=0) > negligible:
         return columns[:, :0]
-    upper, pivots, rank, _ = lapack.dpstrf(products, tol=negligible)
-    mixing = np.zeros((len(upper), rank))
-    mixing[pivots[:rank] - 1] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0])
-    return np.asarray(columns @ mixing)
+    lower, pivots, rank, _ = lapack.dpstrf(products.T, tol=negligible, lower=True)
+    kept = columns.take(pivots[:rank] - 1, axis=1)
+    inverse = lapack.dtrtri(lower[:rank, :rank], lower=True)[0]
+    return np.asarray(blas.dtrmm(1.0, inverse, kept.T, lower=True, overwrite_b=True).T)
 
 
 class Cholesky:
@@ -65,7 +65,7 @@ class Cholesky:
             scaled = gram * self._units
             scaled *= self._units[:, None]
             scaled.flat[:: len(gram) + 1] = 1 + ridge
-            self._factor, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+            self._factor, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
             if not failed and np.isfinite(self._factor.diagonal()).all():
                 return
         raise GamError(
@@ -85,22 +85,18 @@ class Cholesky:
     def solve(self, right: Floats) -> Floats:
         if not right.size:
             return right
-        solution = lapack.dpotrs(self._factor, (right.T * self._units).T)[0]
+        solution = lapack.dpotrs(self._factor, (right.T * self._units).T, lower=True)[0]
         return np.asarray((solution.T * self._units).T)
 
     def inverse_root(self) -> Matrix:
         """Upper triangular R, with R·Rᵀ the inverse."""
-        root = lapack.dtrtri(self._factor)[0] if len(self._units) else self._factor
+        root = lapack.dtrtri(self._factor, lower=True)[0].T if len(self._units) else self._factor
         root *= self._units[:, None]
         return np.asarray(root)
 
     def inverse(self) -> Matrix:
-        if not len(self._units):
-            return np.empty((0, 0))
-        upper = lapack.dlauum(self.inverse_root(), overwrite_c=True)[0]
-        inverse = upper + upper.T
-        inverse.flat[:: len(upper) + 1] /= 2
-        return np.asarray(inverse)
+        root = self.inverse_root()
+        return np.asarray(root @ root.T)
 
 
 def permuted(matrix: Matrix, order: Indices) -> Matrix:
@@ -142,7 +138,7 @@ def submatrix(matrix: Any, places: Indices) -> Matrix:
 def hstack(parts: Sequence[Any]) -> Any:
     """The columns side by side, as a SciPy array if any part is one."""
     if not any(map(is_sparse, parts)):
-        return np.hstack(parts)
+        return np.concatenate(parts, axis=1)
     from scipy import sparse
 
     return sparse.hstack([sparse.csc_array(each) for each in parts], format="csc")

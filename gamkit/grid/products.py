@@ -217,9 +217,8 @@ def _worth_tabulating(
     smooths.sort(key=lambda k: -widths[k])
     sizes = np.array([bases[k].size for k in smooths], float)
     cells = np.outer(sizes, sizes)
-    tables = (
-        np.where(cells > _largest_table(n_rows // 2), 75 * n_rows, 2 * n_rows + cells * 1.5) + 20_000
-    )
+    is_vast = cells > _largest_table(n_rows // 2)
+    tables = np.where(is_vast, 75 * n_rows, 2 * n_rows + 1.5 * cells) + 20_000
     np.fill_diagonal(tables, 2 * n_rows + 400_000)
     if kept:
         is_known = np.array([(k, k) in kept for k in smooths], bool)

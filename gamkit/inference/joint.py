@@ -69,7 +69,7 @@ class JointSystem:
         self.root = Cholesky(products).inverse_root()
         """Upper triangular R with R·Rᵀ = (XᵀWX + P)⁻¹."""
         if border.size:
-            border = blas.dtrmm(1.0, self.root, border, side=1, overwrite_b=True)
+            border = blas.dtrmm(1.0, self.root.T, border, side=1, lower=1, trans_a=1, overwrite_b=1)
         self._explained = border
 
     @property

@@ -8,10 +8,10 @@ a factor that rises from 0 to 1 with it, so that the fit never jumps between the
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gamkit import defaults
 from gamkit.arrays import Floats, Matrix
@@ -53,7 +53,7 @@ def log_flexibility(chain: Chain, y: Floats, lam: float, leverages: Floats) -> F
 
     def at(theta: Floats) -> tuple[float, Floats, Floats]:
         """The criterion, half its gradient, and half its curvature without the prior's."""
-        end = replace(chain, flexibility=np.exp(tents @ theta)).filtered(y, lams)
+        end = Chain(chain.gaps, chain.weights, np.exp(tents @ theta)).filtered(y, lams)
         determinants = end.log_loss + np.log(end.level * end.tilt + 1e-290)
         # Under each tent: the fit's penalty, and the df that it would have on average.
         penalties = np.maximum(end.misfit[0] - end.misfit[1:], 0) / _DIFFERENCE
@@ -65,8 +65,8 @@ def log_flexibility(chain: Chain, y: Floats, lam: float, leverages: Floats) -> F
     constant, gradient, information = at(theta)
     value, level_information = constant, information.sum()
     for _ in range(_MOST_STEPS):
-        step = np.linalg.solve(np.diag(information) + prior, gradient)
-        theta = theta - np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+        step = lapack.dgesv(np.diag(information) + prior, gradient)[2]
+        theta = theta - step.clip(-_LONGEST_STEP, _LONGEST_STEP)
         value, gradient, information = at(theta)
         if np.abs(step).max() < _SHORT_STEP:
             break

@@ -35,10 +35,15 @@ def cosines(
 
 
 def harmonics(angles: Floats, most: int) -> Matrix:
-    """cos(k·angle) for k from 0 to `most`, as powers of exp(i·angle), which is much quicker."""
-    powers = np.ones((most + 1, len(angles)), complex)
-    powers[1:] = np.exp(1j * angles)
-    return np.asarray(powers.cumprod(axis=0).real.T)
+    """cos(k·angle) for k from 0 to `most`, by cos(m + k) = 2·cos m·cos k − cos(m − k)."""
+    rows, known = np.empty((most + 2, len(angles))), 1
+    rows[0], rows[1] = 1.0, np.cos(angles)
+    while known < most:
+        count = min(known, most - known)
+        earlier = rows[known - count : known][::-1]
+        rows[known + 1 : known + 1 + count] = rows[1 : count + 1] * (2 * rows[known]) - earlier
+        known += count
+    return rows[: most + 1].T
 
 
 @functools.lru_cache(256)

@@ -51,7 +51,7 @@ class Nodes:
     def n_predictors(self) -> int:
         return 1 if self.points.ndim == 1 else int(self.points.shape[1])
 
-    @property
+    @cached_property
     def n_rows(self) -> int:
         return round(float(self.counts.sum()))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gamkit.arrays import Floats
+from gamkit.arrays import Floats, Mask
 from gamkit.smoothers.curves import Trend
 from gamkit.smoothers.nodes import Nodes
 
@@ -17,19 +17,16 @@ class TrendFit:
 
     def __init__(self, nodes: Nodes, weights: Floats, degree: int) -> None:
         x = nodes.compressed.points.reshape(len(nodes), -1)
-        self._sloping = np.full(x.shape[1], True)
-        if isinstance(nodes.period, tuple):
-            self._sloping = np.array([each is None for each in nodes.period])
         shares = weights / weights.sum()
         self._origin = shares @ x
-        x = x[:, self._sloping]
-        self._units = np.ones(x.shape[1])
-        self.columns = np.ones((len(nodes), 1 + degree * x.shape[1]))
+        self._sloping: slice | Mask = slice(None if degree else 0)
+        if degree and isinstance(nodes.period, tuple):
+            self._sloping = np.array([each is None for each in nodes.period])
+        offsets = (x - self._origin)[:, self._sloping]
+        self._units = np.sqrt(shares @ offsets**2) + 1e-300
+        self.columns = np.empty((len(x), 1 + len(self._units)))
         """A constant, then each predictor with weighted mean 0 and variance 1."""
-        if degree:
-            offsets = x - self._origin[self._sloping]
-            self._units = np.sqrt(shares @ offsets**2) + 1e-300
-            self.columns[:, 1:] = offsets / self._units
+        self.columns[:, 0], self.columns[:, 1:] = 1.0, offsets / self._units
         self.solver = self.columns.T * shares
         if self.columns.shape[1] > 2:
             self.solver = np.linalg.pinv(self.solver @ self.columns, 1e-10) @ self.solver
@@ -38,7 +35,7 @@ class TrendFit:
         return np.asarray(self.solver @ response)
 
     def fitted(self, response: Floats) -> Floats:
-        return np.asarray(self.columns @ (self.solver @ response))
+        return np.asarray(self.columns.dot(self.solver.dot(response)))
 
     def curve(self, response: Floats) -> Trend:
         coefficients = self.coefficients(response)
