@@ -36,6 +36,8 @@ Indices: TypeAlias = NDArray[np.intp]
 
 Mask: TypeAlias = NDArray[np.bool_]
 
+ROWS_IN_CACHE = 2**15
+"""A dozen vectors of this length fit in a core's cache."""
 _SHARED_ROWS = 2**19
 
 

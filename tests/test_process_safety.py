@@ -1,6 +1,7 @@
 """A fit as a guest in someone else's program."""
 
 import ast
+import gc
 import multiprocessing
 import os
 import random
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import threading
 import warnings
+import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -247,3 +249,16 @@ def test_no_modules_import_each_other_in_a_circle():
 
     order = TopologicalSorter({name: imported(path) for name, path in paths.items()}).static_order()
     assert set(order) >= set(paths)
+
+
+@pytest.mark.parametrize("formula", ["y ~ s(x) + s(z)", "y ~ lo(x) + z"])
+def test_a_fit_frees_its_rows_without_waiting_for_the_garbage_collector(formula):
+    gc.disable()
+    try:
+        fit = gam(formula, additive_frame(300))
+        fit.summary()
+        rows = weakref.ref(fit._derived.fit.problem.pieces)
+        del fit
+        assert rows() is None
+    finally:
+        gc.enable()

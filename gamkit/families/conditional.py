@@ -31,7 +31,7 @@ from gamkit.families.links import make_link, name_of
 from gamkit.grid.partitions import Partitions
 from gamkit.grid.threads import chunks
 
-_ROWS_IN_CACHE = 2**14
+_ROWS_AT_A_TIME = 2**14
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class Conditional(Likelihood):
 
     def in_chunks(self, rows: Observed) -> Iterator[tuple[Floats, list[Any], Floats]]:
         """The rows, a few at a time so that their many intermediate values stay in the cache."""
-        for own in chunks(len(rows.eta), _ROWS_IN_CACHE):
+        for own in chunks(len(rows.eta), _ROWS_AT_A_TIME):
             yield *self.unpacked(rows.y[own], rows.eta[own]), rows.weights[own]
 
     # Fitting
@@ -230,7 +230,7 @@ class Conditional(Likelihood):
     @np.errstate(all="ignore")
     def working(self, y: Floats, eta: Floats, prior: Floats | None) -> Working:
         weights, scores, total = np.empty(len(eta)), np.empty(len(eta)), 0.0
-        for rows in chunks(len(eta), _ROWS_IN_CACHE):
+        for rows in chunks(len(eta), _ROWS_AT_A_TIME):
             own = None if prior is None else prior[rows]
             log, scores[rows], weights[rows] = self.linked.along(
                 self.index, *self.unpacked(y[rows], eta[rows]), own

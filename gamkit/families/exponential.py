@@ -12,7 +12,7 @@ import numpy as np
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import ROWS_IN_CACHE, Floats, Matrix
 from gamkit.errors import DataError, GamError
 from gamkit.families import responses, tweedie
 from gamkit.families.kinds import KINDS, RANGES, SYNONYMS, is_positive, name_of_kind
@@ -28,8 +28,6 @@ from gamkit.families.likelihood import (
 from gamkit.families.links import make_link, spelling
 from gamkit.families.negative_binomial import improved_alpha
 from gamkit.grid.partitions import Partitions
-
-_ROWS_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True)
@@ -196,8 +194,8 @@ class Family(Likelihood):
             squares = float(scores @ residuals)
             return Working(prior, scores, squares, squares)
         weights, scores, sums = np.zeros(len(y)), np.zeros(len(y)), np.zeros(2)
-        for start in range(0, len(y), _ROWS_IN_CACHE):
-            rows = slice(start, start + _ROWS_IN_CACHE)
+        for start in range(0, len(y), ROWS_IN_CACHE):
+            rows = slice(start, start + ROWS_IN_CACHE)
             own = None if prior is None else prior[rows]
             sums += self._expand(y[rows], eta[rows], own, weights[rows], scores[rows])
         return Working(weights, scores, float(sums[0]), float(sums[1]))

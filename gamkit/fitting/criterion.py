@@ -89,8 +89,8 @@ class Trial:
         if is_sparse(self.penalties):
             self.penalties = self.penalties.tocsr()
         self.diagonal = criterion.ridge + self.penalties.sum(axis=0)
-        self._factor = absorbed.penalised(self.diagonal)
-        self.estimates = absorbed.solve(criterion.totals, self._factor.solve)
+        self.factor = absorbed.penalised(self.diagonal)
+        self.estimates = absorbed.solve(criterion.totals, self.factor.solve)
         self.curves = self.estimates.dense[first:]
         self.remainders = criterion.remainders.at(parameters)
         """Shape (2, 3, tables): of Q and of the determinant, the value and two derivatives."""
@@ -101,7 +101,7 @@ class Trial:
         self.squares += present.dense[first:] @ (self.diagonal * self.curves)
         self.squares += self.remainders[0, 0].sum()
         is_tuned = criterion.penalties.sum(axis=0) > 0
-        self.determinants = self._factor.log_determinant - np.log(self.diagonal[is_tuned]).sum()
+        self.determinants = self.factor.log_determinant - np.log(self.diagonal[is_tuned]).sum()
         self.determinants += absorbed.linear_determinant + self.remainders[1, 0].sum()
         self.random_determinants, self._shift = 0.0, np.zeros(len(present.random))
         if (random := absorbed.random) is not None:
@@ -119,7 +119,7 @@ class Trial:
     @property
     def covariance(self) -> Any:
         """(G + Λ)⁻¹."""
-        return self._factor.covariance
+        return self.factor.covariance
 
     def value(self, scale: Scale, restricted: bool = True) -> float:
         """V; or if not `restricted`, with only the random effects integrated out."""
@@ -171,11 +171,11 @@ class Trial:
         matrices = [each for k, own in entries.items() for each in random.matrices(k, own)]
         traces = -np.concatenate([random.traces(k, own) for k, own in entries.items()])
         if restricted:
-            traces += self._factor.added_traces(matrices)
+            traces += self.factor.added_traces(matrices)
         traces -= [self._shift @ (each @ self._shift) for each in matrices]
         pulls = np.column_stack([each @ effects for each in matrices])
         nothing = np.zeros((len(self.estimates.dense), len(matrices)))
-        moves = absorbed.solve(Reduced(nothing, pulls), self._factor.solve)
+        moves = absorbed.solve(Reduced(nothing, pulls), self.factor.solve)
         with_curves = -curve_pulls @ moves.dense[absorbed.system.n_unpenalised :]
         information = pulls.T @ (random.prior.solve(pulls) - moves.random)
         return effects @ pulls, traces, np.hstack([with_curves.T, information])

@@ -15,7 +15,7 @@ from gamkit.fitting.aliasing import Aliasing
 from gamkit.fitting.bases import CurveBasis
 from gamkit.fitting.curve_fit import CurveFit
 from gamkit.fitting.problem import Problem
-from gamkit.fitting.reduced import DAMPING, Absorbed, ReducedSystem
+from gamkit.fitting.reduced import DAMPING, Absorbed, Penalised, ReducedSystem
 from gamkit.fitting.residuals import Residuals
 from gamkit.grid.matrices import block_slices
 from gamkit.terms.smooth import Component
@@ -59,6 +59,8 @@ class Coupling:
     model: JointModel
     absorbed: Absorbed
     curves: Mapping[Component, CurveFit]
+    penalised: Penalised | None = None
+    """G + Λ, if the choice of smoothness has left its factor."""
 
     def correction(self, gradient: Floats) -> Floats:
         """Newton's step for all coefficients, given the scores less the penalties' gradients.
@@ -120,7 +122,7 @@ class Coupling:
 
     @cached_property
     def _inverse(self) -> Matrix:
-        return self._solve(np.eye(self.model.size))
+        return self.penalised.covariance if self.penalised else self._solve(np.eye(self.model.size))
 
     def _passed(self, right: Floats) -> Floats:
         """Γ·right."""
@@ -129,6 +131,8 @@ class Coupling:
         )
 
     def _solve(self, right: Floats) -> Floats:
+        if self.penalised:
+            return self.penalised.solve(right)
         if not len(right):
             return right
         return np.asarray(lapack.dgetrs(*self._factors, self._passed(right))[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -57,6 +57,10 @@ class Penalties:
     ) -> None:
         self.problem, self.known_scale = problem, known_scale
         self._limits, self._tol, self._start, self._pilot = scale, tol, pilot or start, pilot
+        # As a method it would tie this to its bases, and keep the rows until a garbage collection.
+        self._is_tuned: Callable[[Component], bool] = lambda part: (
+            part.smoother.automatic and pilot is None
+        )
         self.aliasing = Aliasing(problem, working.residuals)
         self._floors = df_floors(problem)
         self.curves: dict[Component, CurveFit] = {}
@@ -214,6 +218,8 @@ class Penalties:
         for part in choice.spans:
             self.curves[part] = self.curves[part].at(choice.smoothness(part))
         self.coupling = self.coupling.model.coupling(choice.trial.absorbed, self.curves)
+        if len(choice.spans) == len(self.curves):  # Other smoothers' gains are not a penalty's.
+            self.coupling = replace(self.coupling, penalised=choice.trial.factor)
         return self.coupling.model.system.expand(choice.trial.step)
 
     def enlarge(self) -> None:
@@ -247,9 +253,6 @@ class Penalties:
         if self._schedule.is_swinging:
             return set(self.curves)
         return {part for k in self.shares for part in self.problem.curve_terms[k].components}
-
-    def _is_tuned(self, part: Component) -> bool:
-        return part.smoother.automatic and self._pilot is None
 
     def _revised_shares(self) -> dict[int, float]:
         may_move = self.problem.noise_terms and not self._pilot

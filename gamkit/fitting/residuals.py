@@ -24,12 +24,14 @@ from gamkit.grid.basis import ONES, Basis, NodeBasis
 from gamkit.grid.matrices import block_slices
 from gamkit.grid.partitions import InMemory, Partitions, add
 from gamkit.grid.products import Tables, Weighted, gram, mapped, pairs, pooled_product, sandwiched
+from gamkit.grid.threads import in_parallel
 
 Expanded: TypeAlias = tuple[Sequence[Basis], Working]
 Maps: TypeAlias = Sequence[Matrix | None]
 
 _MOST_BLOCKS_TO_TABULATE = 16
 _SMALL_TABLE = 2**14
+_FEWEST_NODES_TO_SHARE = 1500
 
 
 class Residuals(Protocol):
@@ -85,12 +87,14 @@ class RowResiduals:
 
 
 class TableResiduals:
-    """Holds each block's scores, and the tables that say how they move."""
+    """Holds each block's scores, and the tables that bring them up to date when they are read."""
 
     def __init__(self, scores: Sequence[Floats], tables: Tables | Callable[[], Tables]) -> None:
         """The `tables` may be left to be made on first use."""
-        self._scores, self._source = np.concatenate(scores), tables
+        self._scores, self._source = list(map(np.copy, scores)), tables
         self._slices = block_slices(map(len, scores))
+        self._pending = np.zeros((len(scores), self._slices[-1].stop))
+        """For each block, what has been subtracted since its scores were last read."""
         self.memo: dict[Any, Any] = {}
 
     @property
@@ -107,34 +111,51 @@ class TableResiduals:
         return self._tables[left, right] if left <= right else self._tables[right, left].T
 
     def _stacked(self, block: int) -> list[tuple[slice, Any]]:
-        """A block's column of tables, with the rows of each. Small ones share one product."""
-        column = [(rows, self.table(k, block)) for k, rows in enumerate(self._slices)]
+        """A block's row of tables, with the columns of each. Small ones share one product."""
+        row = [(columns, self.table(block, k)) for k, columns in enumerate(self._slices)]
         stacks: list[tuple[slice, Any]] = []
-        for is_small, run in groupby(column, lambda each: math.prod(each[1].shape) < _SMALL_TABLE):
-            rows, tables = zip(*run, strict=True)
+        for is_small, run in groupby(row, lambda each: math.prod(each[1].shape) < _SMALL_TABLE):
+            spans, tables = zip(*run, strict=True)
             if is_small and len(tables) > 1:
-                stack = np.vstack([mapped(table, None) for table in tables])
-                rows, tables = (slice(rows[0].start, rows[-1].stop),), (stack,)
-            stacks += zip(rows, tables, strict=True)
+                stack = np.hstack([mapped(table, None) for table in tables])
+                spans, tables = (slice(spans[0].start, spans[-1].stop),), (stack,)
+            stacks += zip(spans, tables, strict=True)
         return stacks
 
     def subtract(self, block: int, change: Floats) -> None:
-        for rows, table in self._stacks[block] if change.any() else ():
-            self._scores[rows] -= table @ change
+        self._pending[:, self._slices[block]] += change
 
     def scores(self, blocks: Sequence[int]) -> list[Floats]:
-        return [self._scores[self._slices[block]].copy() for block in blocks]
+        stacks = self._stacks if self._pending.any() else [[]] * len(self._slices)
+
+        def updated(block: int) -> Floats:
+            scores, pending = self._scores[block], self._pending[block]
+            for columns, table in stacks[block]:
+                if np.count_nonzero(pending[columns]):
+                    scores -= table @ pending[columns]
+            pending[:] = 0.0
+            return scores.copy()
+
+        return self._for_each(updated, blocks)
 
     def gram(self, maps: Maps) -> Matrix:
         sizes = (rows.stop - rows.start for rows in self._slices)
         spans = block_slices(
             n if m is None else m.shape[1] for n, m in zip(sizes, maps, strict=True)
         )
-        result = np.empty((spans[-1].stop, spans[-1].stop))
-        for (j, k), table in self._tables.items():
-            result[spans[j], spans[k]] = block = sandwiched(maps[j], table, maps[k])
+        result, tables = np.empty((spans[-1].stop, spans[-1].stop)), self._tables
+
+        def fill(pair: tuple[int, int]) -> None:
+            j, k = pair
+            result[spans[j], spans[k]] = block = sandwiched(maps[j], tables[pair], maps[k])
             result[spans[k], spans[j]] = block.T
+
+        self._for_each(fill, list(tables))
         return result
+
+    def _for_each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        is_shared = self._slices[-1].stop > _FEWEST_NODES_TO_SHARE
+        return in_parallel(function, items) if is_shared else list(map(function, items))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 
 from gamkit import defaults
 from gamkit.arrays import Floats
-from gamkit.grid.products import Tables, Weighted, pooled_product
+from gamkit.grid.matrices import block_slices
+from gamkit.grid.products import Tables, Weighted, pooled_product, table_cells
 from gamkit.grid.threads import in_parallel
 
 _MOST_SHARE_TO_UPDATE = 0.5
@@ -20,10 +21,13 @@ def tabulated(
     rows: Sequence[Weighted], pairs: Sequence[tuple[int, int]], others: Tables | None = None
 ) -> Tables:
     """The tables of some rows, added to those of any `others`."""
+    sizes = [table_cells(rows[0], *pair) for pair in pairs]
+    # One large array gets huge pages, which are several times as quick to fill for the first time.
+    zeros, places = np.zeros(sum(sizes)), dict(zip(pairs, block_slices(sizes), strict=True))
 
     @np.errstate(all="ignore")
     def table(pair: tuple[int, int]) -> Any:
-        own = pooled_product(rows, *pair)
+        own = pooled_product(rows, *pair, zeros[places[pair]])
         if others:
             own += others[pair]
         return own

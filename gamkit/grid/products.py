@@ -60,14 +60,22 @@ def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
     return _table([(left, right, weights)])
 
 
-def pooled_product(pieces: Sequence[Weighted], left: int, right: int) -> Any:
-    """The sum of the pieces' products. Two grids share one table, which stays in the cache."""
+def pooled_product(
+    pieces: Sequence[Weighted], left: int, right: int, zeros: Floats | None = None
+) -> Any:
+    """The sum of the pieces' products. Two grids share one table, which may be made in `zeros`."""
     parts: list[Any] = [(piece.bases[left], piece.bases[right], piece.weights) for piece in pieces]
-    first, second, weights = parts[0]
-    are_grids = left != right and isinstance(first, NodeBasis) and isinstance(second, NodeBasis)
-    if are_grids and first.size * second.size <= _largest_table(len(weights)):
-        return _table(parts)
+    if table_cells(pieces[0], left, right):
+        return _table(parts, zeros)
     return functools.reduce(add, starmap(cross_product, parts))
+
+
+def table_cells(piece: Weighted, left: int, right: int) -> int:
+    """The room that two grids' dense table takes, or 0 if these blocks have no such table."""
+    first, second = piece.bases[left], piece.bases[right]
+    are_grids = left != right and isinstance(first, NodeBasis) and isinstance(second, NodeBasis)
+    is_dense = are_grids and first.size * second.size <= _largest_table(len(piece.weights))
+    return is_dense * (first.size + 1) * (second.size + 1)
 
 
 def _largest_table(n_rows: int) -> int:
@@ -94,8 +102,11 @@ def _with_itself(basis: NodeBasis, weights: Floats) -> Any:
     return functools.reduce(add, map(of_pair, pairs(len(basis.stencils))))
 
 
-def _table(parts: Sequence[tuple[NodeBasis, NodeBasis, Floats]]) -> Matrix:
-    table = np.zeros((parts[0][0].size + 1, parts[0][1].size + 1))
+def _table(
+    parts: Sequence[tuple[NodeBasis, NodeBasis, Floats]], zeros: Floats | None = None
+) -> Matrix:
+    shape = parts[0][0].size + 1, parts[0][1].size + 1
+    table = np.zeros(shape) if zeros is None else zeros.reshape(shape)
     for left, right, weights in parts:
         for node, fraction, scale in left.stencils:
             scaled = weights * scale if scale.size else weights

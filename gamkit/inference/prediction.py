@@ -80,7 +80,8 @@ def blanked_rows(model: FittedModel, rows: Rows, policy: str) -> Mask | None:
 
 def evaluated(model: FittedModel, rows: Rows, *, hold: bool = False) -> Floats:
     """η, with no check on the range."""
-    return _in_chunks(model.predictor, rows, hold)
+    predictor = model.predictor
+    return _in_chunks(predictor.unbounded if predictor.covers(rows) else predictor, rows, hold)
 
 
 def _in_chunks(predictor: AdditivePredictor, rows: Rows, hold: bool) -> Floats:

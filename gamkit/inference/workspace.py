@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 
-from gamkit.arrays import Floats
+from gamkit.arrays import ROWS_IN_CACHE, Floats
 from gamkit.families import Observed
 from gamkit.fitting.fit import Fit, fit_model
 from gamkit.fitting.solution import Controls
 from gamkit.fitting.whole_fit import scale_beside_noise
-from gamkit.grid.partitions import Partitions
-from gamkit.grid.threads import threads
+from gamkit.grid.partitions import Partitions, add
+from gamkit.grid.threads import chunks, threads
 from gamkit.inference.analysis import Analysis, analyse
 from gamkit.inference.contributions import contribution_sums, summarise_contributions
 from gamkit.inference.fitted import Contributions, DataOutline, FittedModel, Goodness
 from gamkit.inference.limits import out_of_memory
 from gamkit.inference.marginal import integration
 from gamkit.inference.missingness import errors_as_contrasts
+from gamkit.inference.prediction import evaluated
 from gamkit.inference.rugs import rug
 from gamkit.terms.functions import AdditivePredictor
 from gamkit.terms.rows import ParametricLayout, Rows
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,20 @@ class Workspace:
 
     @cached_property
     def _observed(self) -> Partitions[Observed]:
-        predictor = self.model.predictor
-        return self.data.map(lambda rows: Observed(rows.y, predictor(rows), rows.prior_weights))
+        model = self.model
+        return self.data.map(
+            lambda rows: Observed(rows.y, evaluated(model, rows), rows.prior_weights)
+        )
+
+    def _total(self, function: Callable[[Observed], T]) -> T:
+        """The sum over the rows, so few at a time that the function's arrays stay in the cache."""
+        most = ROWS_IN_CACHE if self.model.family.is_sum_over_rows else None
+
+        def of_piece(piece: Observed) -> T:
+            parts = chunks(len(piece.y), most) if most else [slice(None)]
+            return reduce(add, (function(Observed(*(a[rows] for a in piece))) for rows in parts))
+
+        return self._observed.total(of_piece)
 
     @cached_property
     def goodness(self) -> Goodness:
@@ -50,7 +67,7 @@ class Workspace:
                 return np.array([*family.goodness(*piece), weights.sum(), weights @ y, y @ y])
 
         with threads(self.n_jobs):
-            deviance, pearson, *fingerprint = map(float, self._observed.total(sums))
+            deviance, pearson, *fingerprint = map(float, self._total(sums))
         estimate = pearson / max(self.model.df_resid, 0.5) * self.fit.variance_ratio
         without_noise = math.nan
         if self.fit.problem.noise_terms:
@@ -78,7 +95,7 @@ class Workspace:
             if scale == self._likely_scale:
                 given = self._second_pass[0]
             else:
-                given = self._observed.total(lambda piece: family.log_likelihood(*piece, scale))
+                given = self._total(lambda piece: family.log_likelihood(*piece, scale))
             return given - (penalty / scale + determinants) / 2
 
         with threads(self.n_jobs):
@@ -117,7 +134,7 @@ class Workspace:
             return given, null.goodness(y, np.full(len(y), level), piece.weights)[0]
 
         with threads(self.n_jobs):
-            return self._observed.total(sums)
+            return self._total(sums)
 
     @cached_property
     def null_deviance(self) -> float:

@@ -55,11 +55,14 @@ class Nodes:
     def n_rows(self) -> int:
         return round(float(self.counts.sum()))
 
-    @cached_property
+    @property
     def compressed(self) -> Nodes:
         """The same nodes on the scale of the `warp`."""
-        if self.warp is None:
-            return self
+        return self if self.warp is None else self._warped
+
+    @cached_property
+    def _warped(self) -> Nodes:
+        assert self.warp is not None
         points, (histogram,) = self.warp.distinct(self.points), self.histograms
         histogram = replace(histogram, values=self.warp.distinct(histogram.values))
         axes = None if self.axes is None else (points,)
