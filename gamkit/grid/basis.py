@@ -10,10 +10,12 @@ import numpy as np
 from gamkit.arrays import Codes, Floats, Fractions, Indices, Matrix
 from gamkit.grid import loops
 from gamkit.grid.matrices import dense
+from gamkit.grid.threads import chunks
 
 NO_FRACTIONS: Fractions = np.empty(0, np.float32)
 ONES: Floats = np.empty(0)
 """Stands for a vector of ones in the row loops."""
+_ROWS_IN_CACHE = 2**12
 
 
 class Stencil(NamedTuple):
@@ -124,18 +126,25 @@ class GroupBasis(NodeBasis):
 
     def node_weights(self, weights: Floats) -> Floats:
         """The diagonal of BᵀWB."""
-        squared = tuple(stencil.scaled(stencil.scale) for stencil in self.stencils)
-        return NodeBasis(self.size, squared).collect(weights)
+        sums = np.zeros(self.size + 1)
+        for stencil in self.stencils:
+            loops.collect(*stencil, weights * stencil.scale, sums)
+        return sums[:-1]
 
     def own_products(self, weights: Floats) -> Any:
         """BᵀWB, which has a block for each group, as a SciPy array."""
         from scipy.sparse import csr_array
 
         width = len(self.stencils)
-        sums = [self.collect(weights * stencil.scale) for stencil in self.stencils]
+        sums = np.zeros((self.size + 1, width))
+        for rows in chunks(len(weights), _ROWS_IN_CACHE):
+            stencils = self.rows(rows).stencils
+            weighted = np.column_stack([weights[rows] * each.scale for each in stencils])
+            for stencil in stencils:
+                loops.collect_columns(*stencil, weighted, sums)
         columns = np.arange(self.size)[:, None] // width * width + np.arange(width)
         starts = width * np.arange(self.size + 1)
-        return csr_array((np.column_stack(sums).ravel(), columns.ravel(), starts), (self.size,) * 2)
+        return csr_array((sums[:-1].ravel(), columns.ravel(), starts), (self.size,) * 2)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,10 @@ def cross_product(left: Basis, right: Basis, weights: Floats) -> Any:
     if isinstance(left, DenseBasis):
         if isinstance(right, DenseBasis):
             return (left.columns * weights) @ right.columns.T
-        sums = list(map(right.scaled(weights).collect, left.columns))
+        if right.stencils[0].scale.size:  # Scaling every stencil would copy the whole basis.
+            sums = [right.collect(weights * column) for column in left.columns]
+        else:
+            sums = list(map(right.scaled(weights).collect, left.columns))
         return np.reshape(sums, (left.size, right.size))
     if isinstance(right, DenseBasis):
         return cross_product(right, left, weights).T
@@ -159,7 +162,10 @@ def gram(
         result[spans[right], spans[left]] = block.T
 
     result = np.empty((sum(widths), sum(widths)))
-    length = max(_CELLS_AT_A_TIME // (len(written) + 1), 1024)
+    length = _CELLS_AT_A_TIME // (len(written) + 1)
+    # Every stretch's sums are mapped from the nodes, so it should have far more rows than those.
+    most_nodes = max((bases[k].size for k in wide), default=0)
+    length = max(length, 8 * min(most_nodes, length), 1024)
     stretches = [(piece, rows) for piece in pieces for rows in chunks(len(piece.weights), length)]
     at_a_time = max(_MOST_CELLS_OF_SUMS // (len(written) * len(result) + 1), 2)
     own, *crossed = sum_in_parallel(with_narrow, stretches, at_a_time)
