@@ -75,6 +75,8 @@ class Cox(Likelihood):
 
     def null_fit(self, offsets: Partitions[Observed]) -> NullFit:
         """Fractional weights count no rows, so their size must not decide the smoothness."""
+        if not offsets.total(lambda rows: rows.y[:, 0].sum()):  # As in a sample of the rows.
+            raise DataError("No row ends in an event, so there is nothing to fit.")
         weights = offsets.total(lambda rows: rows.weights)
         scale = 1.0 if are_counts(weights) else float(weights @ weights / weights.sum())
         return NullFit(0.0, scale, scale)

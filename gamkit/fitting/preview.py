@@ -29,7 +29,7 @@ def sample_for(
     is_suited = all(spec.is_plain_curve and spec.smoother.is_penalised for spec in specs)
     if family.is_linear or n_rows < _FEWEST_ROWS or len(specs) < 3 or not is_suited:
         return None
-    if not isinstance(data, InMemory) or len(data.pieces) == 1:
+    if not isinstance(data, InMemory):
         return None
 
     def sampled(rows: Rows) -> Rows:

@@ -13,6 +13,7 @@ import gamkit
 from gamkit import DataError, FormulaError, GamError, gam
 from gamkit.families.partial_likelihood import PartialLikelihood
 from gamkit.families.risk_sets import FollowUp, RiskSets
+from gamkit.fitting import preview
 from tests.benchmarks.survival import scenarios
 
 
@@ -286,3 +287,16 @@ def test_early_events_do_not_make_a_curve_interpolate():
     random = np.random.default_rng([0, 1])
     *_, data = (scenarios.cohort(random, *scenarios.COHORTS["small"]) for _ in range(71))
     assert gam(f"Surv(time, died) ~ {scenarios.TERMS}", data, "cox").df_model < 12
+
+
+@pytest.mark.parametrize("has_events", [True, False])
+def test_a_start_from_a_sample_gives_the_same_fit(monkeypatch, has_events):
+    data, formula = cohort(2000), "Surv(time, died) ~ s(x) + s(z) + s(unit)"
+    if not has_events:
+        data.loc[(np.arange(500) * preview._GOLDEN % 1 * len(data)).astype(int), "died"] = 0
+    expected = gam(formula, data, "cox").predict(which="linear")
+    monkeypatch.setattr(preview, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(preview, "_SAMPLED_ROWS", 500)
+    found = gam(formula, data, "cox").predict(which="linear")
+    assert found.equals(expected) != has_events
+    assert_allclose(found, expected, atol=0.005)
