@@ -15,7 +15,7 @@ from gamkit.grid.threads import chunks
 NO_FRACTIONS: Fractions = np.empty(0, np.float32)
 ONES: Floats = np.empty(0)
 """Stands for a vector of ones in the row loops."""
-_ROWS_IN_CACHE = 2**12
+_ROWS_AT_A_TIME = 2**12
 
 
 class Stencil(NamedTuple):
@@ -137,7 +137,7 @@ class GroupBasis(NodeBasis):
 
         width = len(self.stencils)
         sums = np.zeros((self.size + 1, width))
-        for rows in chunks(len(weights), _ROWS_IN_CACHE):
+        for rows in chunks(len(weights), _ROWS_AT_A_TIME):
             stencils = self.rows(rows).stencils
             weighted = np.column_stack([weights[rows] * each.scale for each in stencils])
             for stencil in stencils:
