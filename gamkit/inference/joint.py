@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, qr_multiply
+from scipy.linalg import blas, lapack
 
 from gamkit.arrays import Indices, Matrix
 from gamkit.fitting.long_series import Factored
@@ -100,7 +100,7 @@ class JointSystem:
         if len(removed) and len(explained):
             # Leaving columns out of the model projects their rows of R away.
             later = slice(removed.min(), None)
-            restored = qr_multiply(self.root[removed, later].T, explained[:, later])[0]
+            restored = _in_the_span(self.root[removed, later], explained[:, later])
             adjusted += restored @ restored.T
         return np.asarray(adjusted)
 
@@ -109,3 +109,9 @@ class JointSystem:
         explained = self._explained[self._extras[block][extras]].T
         lost = np.linalg.qr(self.root[removed].T)[0]
         return np.asarray(explained - lost @ (lost.T @ explained))
+
+
+def _in_the_span(spanning: Matrix, rows: Matrix) -> Matrix:
+    """The coordinates of some `rows` on an orthonormal basis of the `spanning` ones."""
+    reflectors, blocks, _ = lapack.dgeqrt(min(len(spanning), 32), spanning.T)
+    return np.asarray(lapack.dgemqrt(reflectors, blocks, rows.T, trans="T")[0][: len(spanning)].T)
