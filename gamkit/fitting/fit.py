@@ -30,7 +30,7 @@ from gamkit.smoothers.pilot import stand_in
 from gamkit.smoothers.robust import REWEIGHTINGS, bisquare_weights, pseudo_residuals
 from gamkit.terms.base import TermSpec
 from gamkit.terms.functions import AdditivePredictor
-from gamkit.terms.rows import ParametricLayout, Rows, with_robustness
+from gamkit.terms.rows import ParametricLayout, Rows, with_weight_factors
 
 _PREVIEW_TOL, _PREVIEW_STEPS = 2.0, 8
 
@@ -318,7 +318,7 @@ def _downweighted(
     parts = data.map(lambda rows: (rows.y - fitted(rows)) * np.sqrt(rows.prior_weights))
     residuals = np.concatenate(parts.pieces)
     robustness = bisquare_weights(residuals, 1e-9 * float(np.abs(residuals).max()))
-    pieces = with_robustness(data.pieces, robustness)
+    pieces = with_weight_factors(data.pieces, robustness)
     pseudo = pseudo_residuals(residuals, robustness)
     ratio = (pseudo @ pseudo + 1e-300) / (residuals @ residuals + 1e-300)
     return InMemory(pieces), robustness, float(ratio * robustness.mean())

@@ -100,9 +100,8 @@ class Problem:
                     prior = basis.node_weights(rows.prior_weights)
                 bases.append(basis)
                 tallies.append((counts, prior))
-            weights = (
-                rows.weights if rows.robustness is None else rows.prior_weights * rows.robustness
-            )
+            factors = rows.weight_factors
+            weights = rows.weights if factors is None else rows.prior_weights * factors
             return Piece(tuple(bases), rows.y, weights, rows.offset, rows.clusters), tallies
 
         placed = data.map(place)

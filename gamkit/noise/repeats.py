@@ -22,7 +22,7 @@ from gamkit import defaults
 from gamkit.arrays import Indices
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.noise.screens import Sample
-from gamkit.terms.rows import Rows, with_robustness
+from gamkit.terms.rows import Rows, with_weight_factors
 
 _FIRST_ROWS = 2000
 
@@ -83,7 +83,7 @@ def _weighted(pieces: list[Rows], copies: Indices) -> list[Rows]:
     weights = copies * (copies.sum() / (copies @ copies))
     if np.ptp(copies) == 0 or 1 / weights.mean() > defaults.MOST_DESIGN_EFFECT_OF_COPIES:
         return pieces
-    return with_robustness(pieces, weights)
+    return with_weight_factors(pieces, weights)
 
 
 def first_occurrences(rows: Rows) -> Indices:

@@ -118,8 +118,8 @@ def _counted_once(design: Design) -> Design:
     first, used = first_occurrences(rows), np.zeros(len(design.index), bool)
     used[first if design.used is None else np.flatnonzero(design.used)[first]] = True
     (rows,) = distinct.pieces
-    if rows.robustness is not None:
-        rows = replace(rows, weights=rows.prior_weights * rows.robustness, robustness=None)
+    if rows.weight_factors is not None:
+        rows = replace(rows, weights=rows.prior_weights * rows.weight_factors, weight_factors=None)
     return replace(design, rows=rows, used=used)
 
 

@@ -53,7 +53,7 @@ class Rows:
     response: Floats | None = None
     weights: Floats | None = None
     """Positive prior weights; `None` stands for ones."""
-    robustness: Floats | None = None
+    weight_factors: Floats | None = None
     """Factors on the weights, in the fit alone: for outlying rows, or for rows with copies."""
     clusters: Codes | None = None
     """For a sandwich covariance, the number of each row's cluster."""
@@ -62,7 +62,7 @@ class Rows:
         return int(self.dense.shape[1])
 
     def __getitem__(self, rows: slice | Indices) -> Rows:
-        optional: tuple[Any, ...] = (self.offset, self.response, self.weights, self.robustness)
+        optional: tuple[Any, ...] = (self.offset, self.response, self.weights, self.weight_factors)
         optional += (self.clusters,)
         return Rows(
             self.dense[:, rows],
@@ -81,10 +81,10 @@ class Rows:
         return ones(len(self)) if self.weights is None else self.weights
 
 
-def with_robustness(pieces: Sequence[Rows], factors: Floats) -> list[Rows]:
+def with_weight_factors(pieces: Sequence[Rows], factors: Floats) -> list[Rows]:
     """The `pieces`, each with its own rows' part of the `factors`."""
     parts = np.split(factors, np.cumsum([len(rows) for rows in pieces])[:-1])
-    return [replace(rows, robustness=own) for rows, own in zip(pieces, parts, strict=True)]
+    return [replace(rows, weight_factors=own) for rows, own in zip(pieces, parts, strict=True)]
 
 
 @dataclass(frozen=True)
