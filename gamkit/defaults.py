@@ -207,8 +207,9 @@ SERIAL_SCORE, ROUGH_DF = 2.0, 10
 time: below them, the price is seldom met."""
 
 TIED_GAIN_MARGIN = 3.0
-"""Tied noise is not tried if its estimated gain is this far below the price. In 61 trials on real
-data, that spared half of those that failed, and lost none of the 37 that succeeded."""
+"""Tied noise is tried if both its z² and its estimated gain come this near the price. In 61 trials
+on real data, the estimate spared half of those that failed, and none of the 37 that succeeded. It
+can miss noise that several curves have shared among them."""
 
 MOST_NOISE_REFITS = 4
 

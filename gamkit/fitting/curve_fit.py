@@ -77,7 +77,7 @@ class WeightedCurve:
 
     @cached_property
     def _per_weight(self) -> Floats:
-        return np.asarray(1 / np.where(self.weights > 0, self.weights, np.inf))
+        return np.asarray(1 / np.where(self.weights > 1e-300, self.weights, np.inf))
 
     def partial_residuals(self, values: Floats, scores: Floats) -> Floats:
         return np.asarray(values + scores * self._per_weight) if self.held is None else self.held

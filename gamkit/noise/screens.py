@@ -233,12 +233,13 @@ class Screen:
             n_tied = np.count_nonzero(tally.sums[0] > 1)
             if n_tied < max(defaults.FEWEST_NOISE_NODES, defaults.LEAST_TIED_SHARE * size):
                 return 0.0
-            score = tally.tied_score(df) / math.sqrt(self.price)
+            least = self.price - defaults.TIED_GAIN_MARGIN
+            score = tally.tied_score(df) / math.sqrt(least)
             if df > 0.6 * size:  # A curve that passes near every value leaves nothing to score.
                 return max(score, 1.0)
             if score >= 1 and len(own) == len(proposal.places) == 1:
                 gain = tied_gain(fit, own[0], tally.points[:, 0], *tally.sums[:3])
-                return score * (gain > self.price - defaults.TIED_GAIN_MARGIN)
+                return score * (gain > least)
             return score
         if not tally.is_series(proposal, self.n_rows):
             return 0.0

@@ -5,6 +5,7 @@ from scipy.linalg import block_diag
 
 from gamkit import ConvergenceWarning, DataError, gam
 from gamkit.fitting.convergence import have_held
+from gamkit.fitting.curve_fit import WeightedCurve
 from tests.simulated import additive_frame, distance_in_errors, spline_penalty
 
 DATA = additive_frame(300).round({"x": 2, "z": 1})
@@ -143,3 +144,8 @@ def test_tables_that_are_kept_between_steps_give_the_errors_of_fresh_ones(monkey
     fresh = gam("y ~ C(g) + s(x) + s(z)", data, "poisson")
     np.testing.assert_allclose(errors, fresh.bse, rtol=0.005)
     assert (abs(fit.params - fresh.params) < 0.01 * errors).all()
+
+
+def test_a_weight_too_small_to_invert_counts_as_none():
+    curve = WeightedCurve(None, np.array([1e-320, 2.0]))
+    assert curve.partial_residuals(np.ones(2), np.array([1e-320, 1.0])).tolist() == [1.0, 1.5]
