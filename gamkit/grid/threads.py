@@ -17,7 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _FEWEST_ROWS_TO_SHARE = 80_000
-_MOST_ROWS_IN_A_CHUNK = 2**19
+_MOST_ROWS_IN_A_CHUNK = 2**18
 
 _team: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("team", default=None)
 
