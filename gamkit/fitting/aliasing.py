@@ -87,7 +87,11 @@ class Aliasing:
             is_intercept[self._trend_columns(position)][:skip] = True
             maps.append(term.trends[:, skip:])
         places = (np.cumsum(~is_intercept) - 1) * ~is_intercept
-        gram = residuals.gram(maps) if self._levels is None else sparse_gram(residuals.table, maps)
+        gram = (
+            residuals.gram(maps).model
+            if self._levels is None
+            else sparse_gram(residuals.table, maps)
+        )
         return gram[places][:, places]
 
     @property

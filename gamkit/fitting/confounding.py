@@ -143,4 +143,4 @@ def _covariates(problem: Problem, residuals: Residuals, position: int) -> tuple[
         for block, at in enumerate(problem.slices)
     ]
     tables = [mapped(residuals.table(first + position, k), maps[k]) for k in range(first)]
-    return residuals.gram(maps), np.hstack(tables)
+    return residuals.gram(maps).model, np.hstack(tables)

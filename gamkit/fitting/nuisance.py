@@ -18,12 +18,13 @@ from gamkit.arrays import Floats, Matrix, ones
 from gamkit.families.nuisance import Nuisance
 from gamkit.fitting.problem import Problem
 from gamkit.grid.basis import Basis
+from gamkit.grid.gram import Gram, GramBuilder, Maps, map_widths
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.grid.products import cross_product, mapped
 from gamkit.grid.threads import in_parallel
 
 if TYPE_CHECKING:
-    from gamkit.fitting.residuals import Expanded, Maps, Residuals
+    from gamkit.fitting.residuals import Expanded, Residuals
 
 _ROUNDING = 1e-11
 """A column that keeps less than this share of its diagonal information has none."""
@@ -65,12 +66,14 @@ class ProfiledResiduals:
         own = zip(blocks, self._diagonal.scores(blocks), strict=True)
         return [scores + self._tables[block].T @ restored for block, scores in own]
 
-    def gram(self, maps: Maps) -> Matrix:
+    def gram(self, maps: Maps, n_extras: Sequence[int] = ()) -> Gram:
         factor = self._nuisance.factor(np.hstack(list(map(mapped, self._tables, maps))))
-        diagonal = self._diagonal.gram(maps)
+        diagonal = self._diagonal.gram(maps).model
         products = diagonal - factor.T @ factor
         is_kept = products.diagonal() > _ROUNDING * diagonal.diagonal()
-        return np.asarray(products * is_kept * is_kept[:, None])
+        builder = GramBuilder(map_widths([basis.size for basis in self._bases], maps), n_extras)
+        builder.put_among(range(len(maps)), products * is_kept * is_kept[:, None])
+        return builder.gram
 
     def table(self, left: int, right: int) -> Any:
         """Random terms of many levels keep their sparse W, which is a little too large."""

@@ -25,6 +25,7 @@ from gamkit.fitting.random_block import RandomFactor, random_block
 from gamkit.fitting.residuals import Residuals
 from gamkit.grid.matrices import Cholesky, hstack, permuted
 from gamkit.grid.products import mapped
+from gamkit.grid.threads import in_parallel
 
 DAMPING = 1e-9
 """Added to G's diagonal, in proportion, since unpenalised smooths can overlap exactly."""
@@ -89,7 +90,7 @@ class ReducedSystem:
                 residuals, problem.first_smooth + absorbed[0], self.maps, self.places
             )
             return
-        self.shared = np.empty((self.random.size if self.random else 0, self.dense.shape[0]))
+        self.shared = np.empty((self.random.size if self.random else 0, len(self._order)))
         """ZᵀW(X U)."""
         for block, rows in self.random.blocks.items() if self.random else ():
             for other, (own, places) in enumerate(zip(self.maps, self.places, strict=True)):
@@ -97,7 +98,7 @@ class ReducedSystem:
                     self.shared[rows, places] = mapped(residuals.table(block, other), own)
 
     def _products(self, residuals: Residuals) -> Any:
-        return permuted(residuals.gram(self.maps), self._order)
+        return permuted(residuals.gram(self.maps).model, self._order)
 
     def reduce(self, scores: Floats) -> Reduced:
         """(X U Z)ᵀWr, from all blocks' scores."""
@@ -194,7 +195,8 @@ class Absorbed:
             mixing = np.vstack([-self.regression, np.eye(len(inverse))])
             covariance = mixing @ inverse @ mixing.T
             covariance[:count, :count] += self.linear.solve(np.eye(count))
-            return np.array([np.vdot(self.slopes.sandwich(each), covariance) for each in matrices])
+            sandwiches = in_parallel(self.slopes.sandwich, matrices)
+            return np.array([np.vdot(each, covariance) for each in sandwiches])
         linear = self.slopes[:, :count]
         curves = self.slopes[:, count:] - linear @ self.regression
         spread = np.hstack([linear @ self.linear.solve(np.eye(count)), curves @ inverse])

@@ -15,19 +15,19 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from gamkit.arrays import Floats, Matrix
+from gamkit.arrays import Floats
 from gamkit.families import Likelihood, Working
 from gamkit.fitting.nuisance import profiled
 from gamkit.fitting.problem import Piece, Problem
 from gamkit.fitting.tables import tabulated
 from gamkit.grid.basis import ONES, Basis, NodeBasis
+from gamkit.grid.gram import Gram, GramBuilder, Maps, gram, map_widths
 from gamkit.grid.matrices import block_slices
 from gamkit.grid.partitions import InMemory, Partitions, add
-from gamkit.grid.products import Tables, Weighted, gram, mapped, pairs, pooled_product, sandwiched
+from gamkit.grid.products import Tables, Weighted, mapped, pairs, pooled_product, sandwiched
 from gamkit.grid.threads import in_parallel
 
 Expanded: TypeAlias = tuple[Sequence[Basis], Working]
-Maps: TypeAlias = Sequence[Matrix | None]
 
 _MOST_BLOCKS_TO_TABULATE = 16
 _SMALL_TABLE = 2**14
@@ -44,7 +44,7 @@ class Residuals(Protocol):
     def subtract(self, block: int, change: Floats) -> None:
         """Take B·change from r."""
 
-    def gram(self, maps: Maps) -> Matrix:
+    def gram(self, maps: Maps, n_extras: Sequence[int] = ()) -> Gram:
         """XᵀWX for X = (B₁·map₁, ...)."""
 
     def table(self, left: int, right: int) -> Any:
@@ -75,8 +75,8 @@ class RowResiduals:
 
         return self._pieces.total(one_pass)
 
-    def gram(self, maps: Maps) -> Matrix:
-        return self._weighted.pooled(lambda near: gram(near.pieces, maps, self._tables))
+    def gram(self, maps: Maps, n_extras: Sequence[int] = ()) -> Gram:
+        return self._weighted.pooled(lambda near: gram(near.pieces, maps, n_extras, self._tables))
 
     def table(self, left: int, right: int) -> Any:
         return self._weighted.pooled(lambda near: pooled_product(near.pieces, left, right))
@@ -138,20 +138,16 @@ class TableResiduals:
 
         return self._for_each(updated, blocks)
 
-    def gram(self, maps: Maps) -> Matrix:
-        sizes = (rows.stop - rows.start for rows in self._slices)
-        spans = block_slices(
-            n if m is None else m.shape[1] for n, m in zip(sizes, maps, strict=True)
-        )
-        result, tables = np.empty((spans[-1].stop, spans[-1].stop)), self._tables
+    def gram(self, maps: Maps, n_extras: Sequence[int] = ()) -> Gram:
+        builder = GramBuilder(map_widths(list(map(len, self._scores)), maps), n_extras)
+        tables = self._tables
 
         def fill(pair: tuple[int, int]) -> None:
             j, k = pair
-            result[spans[j], spans[k]] = block = sandwiched(maps[j], tables[pair], maps[k])
-            result[spans[k], spans[j]] = block.T
+            builder.put(j, [k], sandwiched(maps[j], tables[pair], maps[k]))
 
         self._for_each(fill, list(tables))
-        return result
+        return builder.gram
 
     def _for_each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         is_shared = self._slices[-1].stop > _FEWEST_NODES_TO_SHARE

@@ -18,9 +18,10 @@ from gamkit.families.nuisance import Nuisance
 from gamkit.fitting.problem import Piece
 from gamkit.fitting.solution import Solution
 from gamkit.grid.basis import Basis, CodedBasis, DenseBasis, NodeBasis, Stencil
+from gamkit.grid.gram import gram
 from gamkit.grid.matrices import block_slices
 from gamkit.grid.partitions import InMemory, Partitions
-from gamkit.grid.products import Weighted, cross_product, gram, mapped, pairs, sandwiched
+from gamkit.grid.products import Weighted, cross_product, mapped, pairs, sandwiched
 from gamkit.grid.threads import chunks
 
 _CELLS_AT_A_TIME = 2**20
@@ -115,7 +116,7 @@ class RowScores:
         """Σ uuᵀ over the rows' scores u."""
         squared = self.rows.map(lambda piece: Weighted(piece.bases, piece.scores**2))
         maps, slopes = columns.maps, columns.slopes
-        products = squared.pooled(lambda near: gram(near.pieces, maps))
+        products = squared.pooled(lambda near: gram(near.pieces, maps)).model
         if not slopes:
             return products
         blocks = list(slopes)

@@ -21,7 +21,7 @@ def tabulated(
     rows: Sequence[Weighted], pairs: Sequence[tuple[int, int]], others: Tables | None = None
 ) -> Tables:
     """The tables of some rows, added to those of any `others`."""
-    sizes = [table_cells(rows[0], *pair) for pair in pairs]
+    sizes = [table_cells(rows, *pair) for pair in pairs]
     # One large array gets huge pages, which are several times as quick to fill for the first time.
     zeros, places = np.zeros(sum(sizes)), dict(zip(pairs, block_slices(sizes), strict=True))
 

@@ -18,7 +18,9 @@ from scipy.linalg import blas, lapack
 from gamkit.arrays import Indices, Matrix
 from gamkit.fitting.long_series import Factored
 from gamkit.fitting.reduced import ReducedSystem
+from gamkit.fitting.residuals import Residuals
 from gamkit.fitting.solution import Solution
+from gamkit.grid.gram import Gram
 from gamkit.grid.matrices import Cholesky
 
 
@@ -33,6 +35,13 @@ class Columns:
     """Columns that are not in the model, but whose products with it are wanted."""
 
 
+class _Bordered(ReducedSystem):
+    """The model's columns stand as X and the extras as U, whose products are only a `Gram`'s."""
+
+    def _products(self, residuals: Residuals) -> Gram:
+        return residuals.gram(self.maps, [(own >= self.n_unpenalised).sum() for own in self.places])
+
+
 class JointSystem:
     """XᵀWX + P for the model's columns, bordered by the products with every block's extras."""
 
@@ -41,7 +50,7 @@ class JointSystem:
     ) -> None:
         """`absorbed` are the positions of the random terms that have no columns."""
         extras = {k: block.extras for k, block in enumerate(blocks)}
-        system = ReducedSystem(
+        system = _Bordered(
             solution.problem, solution.residuals, [b.model for b in blocks], extras, absorbed
         )
         self.size = size = system.n_unpenalised
@@ -49,27 +58,25 @@ class JointSystem:
         """For each block, its positions among the model's columns."""
         self.maps, self.places = system.maps, system.places
         """For each block, its columns and then its extras, and their positions among all."""
-        own = [places[places >= size] for places in system.places]
-        self._extras = [places - size for places in own]
-        self.marginals = [system.dense[places[:, None], places] for places in own]
+        self._extras = [places[places >= size] - size for places in system.places]
+        self.marginals = system.dense.extras
         """Each block's extras' own products, before anything is absorbed."""
         reduced = system.absorbed(solution.variances)
         self.random, self.slopes = reduced.random, reduced.slopes
         """The absorbed terms' factor, and the regression of the columns and extras on them."""
-        self._own = [reduced.products[places[:, None], places] for places in own]
+        self._own = reduced.products.extras
         if solution.problem.noise_terms:  # What noise could reproduce is not concurvity.
             self.marginals = self._own
-        products, border = (
-            reduced.products[:size, :size].copy(),
-            reduced.products[:size, size:].copy().T,
-        )
+        products, border = reduced.products.model, reduced.products.border
         del system, reduced
         for block, places in zip(blocks, self.model, strict=True):
             products[places[:, None], places] += block.penalty
-        self.root = Cholesky(products).inverse_root()
+        factor = Cholesky(products)
+        del products
+        self.root = factor.inverse_root()
         """Upper triangular R with R·Rᵀ = (XᵀWX + P)⁻¹."""
         if border.size:
-            border = blas.dtrmm(1.0, self.root.T, border, side=1, lower=1, trans_a=1, overwrite_b=1)
+            border = blas.dtrmm(1.0, self.root.T, border.T, lower=1, overwrite_b=1).T
         self._explained = border
 
     @property

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from gamkit.grid.basis import CodedBasis, DenseBasis, NodeBasis, Stencil
+from gamkit.grid.gram import gram
 from gamkit.grid.grids import Axis, ProductGrid
-from gamkit.grid.products import Weighted, cross_product, gram, mapped
+from gamkit.grid.products import Weighted, cross_product, mapped
 
 rng = np.random.default_rng(1)
 ROWS = 60
@@ -65,8 +66,19 @@ def test_the_gram_matrix_is_the_same_written_out_or_tabulated(widths):
     pieces = [
         Weighted([BASES[name].rows(rows) for name in names], weights[rows]) for rows in halves
     ]
-    computed = gram(pieces, maps)
-    np.testing.assert_allclose(computed, columns.T * weights @ columns, atol=1e-10)
+    whole = columns.T * weights @ columns
+    np.testing.assert_allclose(gram(pieces, maps).model, whole, atol=1e-10)
+
+    n_extras = [0, 1, *((width + 1) // 2 for width in widths)]
+    ends = np.cumsum([BASES["dense"].size, BASES["factor"].size, *widths])
+    extras = [np.arange(end - count, end) for end, count in zip(ends, n_extras, strict=True)]
+    model = np.setdiff1d(np.arange(len(whole)), np.concatenate(extras))
+    bordered = gram(pieces, maps, n_extras)
+    np.testing.assert_allclose(bordered.model, whole[np.ix_(model, model)], atol=1e-10)
+    border = whole[np.ix_(np.concatenate(extras), model)]
+    np.testing.assert_allclose(bordered.border, border, atol=1e-10)
+    for own, at in zip(bordered.extras, extras, strict=True):
+        np.testing.assert_allclose(own, whole[np.ix_(at, at)], atol=1e-10)
 
 
 def test_a_map_that_is_constant_on_most_levels_gives_the_plain_product():

@@ -83,7 +83,7 @@ def test_running_out_of_memory_names_the_largest_term(monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr("gamkit.inference.analysis.leading_directions", exhausted)
+    monkeypatch.setattr("gamkit.inference.term_analysis.leading_directions", exhausted)
     fit = gam("y ~ s(x, df=30) + s(z, df=2)", additive_frame(300))
     with pytest.raises(LimitError, match=r"not enough memory.*s\(x, df=30\)"):
         fit.summary()
