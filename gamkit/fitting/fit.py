@@ -24,7 +24,7 @@ from gamkit.fitting.solution import Controls, Solution, Start
 from gamkit.fitting.warping import needless_warps, with_warp, without_warps
 from gamkit.grid.partitions import InMemory, Partitions
 from gamkit.grid.threads import chunks
-from gamkit.smoothers.layout import Layout, lay_out, wrapped
+from gamkit.smoothers.layout import Layout, lay_out, no_finer_than_rows, wrapped
 from gamkit.smoothers.noise import Noise
 from gamkit.smoothers.pilot import stand_in
 from gamkit.smoothers.robust import REWEIGHTINGS, bisquare_weights, pseudo_residuals
@@ -190,6 +190,15 @@ def stages(
     return fit
 
 
+def _predictors(
+    data: Partitions[Rows], specs: Sequence[TermSpec]
+) -> Partitions[Sequence[Sequence[Floats]]]:
+    periods = [spec.smoother.cycle for spec in specs]
+    return data.map(
+        lambda rows: [wrapped(s.x, p) for s, p in zip(rows.smooths, periods, strict=True)]
+    )
+
+
 def _layouts(fit: Fit) -> list[Layout]:
     return [term.layout for term in fit.problem.terms]
 
@@ -213,13 +222,10 @@ class _Model:
         self, data: Partitions[Rows], specs: Sequence[TermSpec], known: Sequence[Layout] = ()
     ) -> list[Layout]:
         """The `known` layouts, of the same predictors, save passes over the rows."""
-        periods = [spec.smoother.cycle for spec in specs]
         layouts = lay_out(
             [spec.smoother for spec in specs],
             [spec.label for spec in specs],
-            data.map(
-                lambda rows: [wrapped(s.x, p) for s, p in zip(rows.smooths, periods, strict=True)]
-            ),
+            _predictors(data, specs),
             [spec.n_predictors for spec in specs],
             self.n_rows,
             self.controls.exact,
@@ -268,6 +274,7 @@ class _Model:
                 return replace(fit, is_provisional=True)
             start, refinements = fit.as_start, refinements + 1
             del fit, solution, problem  # The rows' old places are as large as the data.
+            finer = no_finer_than_rows(finer, _predictors(data, specs), self.n_rows)
             problem = self._problem(data, self.n_rows, specs, finer)
 
     def _problem(

@@ -24,6 +24,8 @@ _FEW_TIED_VALUES = 1200
 _ROWS_PER_TIED_VALUE = 100
 _MOST_COMBINATIONS = 2**20
 _MOST_PARTS = 45
+_MOST_NODES_PER_ROW = 1.5
+"""Of a surface. A scattered node costs more than one of a grid."""
 _LEAST_CAPPED_GAIN = 1.1
 """A grid is refined only if its limit lets it grow by at least this factor."""
 
@@ -117,7 +119,10 @@ class Layout:
                 )
         finer = ProductGrid(tuple(axes))
         is_new = finer.exact or finer.shape != self.grid.shape
-        return replace(self, grid=finer) if is_new else None
+        resolution = self.resolution
+        if growth > 1 and len(axes) > 1:  # It would creep up to its limit, a whole fit at a time.
+            resolution = replace(resolution, most=min(math.prod(finer.shape), resolution.most))
+        return replace(self, grid=finer, resolution=resolution) if is_new else None
 
 
 def _parts_needed(operator: Operator, curve: NodeCurve, scale: float, axis: int) -> Floats:
@@ -128,19 +133,27 @@ def _parts_needed(operator: Operator, curve: NodeCurve, scale: float, axis: int)
     position = np.moveaxis(np.arange(len(nodes)).reshape(shape), axis, 0)
     below, above = position[:-1].ravel(), position[1:].ravel()
     values, influence = curve(nodes.points), operator.influence
-    middle = curve((nodes.points[below] + nodes.points[above]) / 2)
-    error = np.abs(middle - (values[below] + values[above]) / 2)
+    se = np.sqrt(scale * np.abs(np.minimum(influence[below], influence[above]))) + 1e-300
     # A row inside a cell gives a share of itself to both ends.
     shared = nodes.counts % 1 != 0
     has_rows = shared[below] & shared[above]
-    error *= has_rows
-    se = np.sqrt(scale * np.abs(np.minimum(influence[below], influence[above]))) + 1e-300
-    excess = (error / se).reshape(shape[axis] - 1, -1).max(axis=1) / defaults.CHORD_ERRORS[
-        len(shape)
-    ]
+
+    def at(share: float) -> Floats:
+        return curve((1 - share) * nodes.points[below] + share * nodes.points[above])
+
+    def chord_excess(start: Floats, middle: Floats, end: Floats) -> Floats:
+        errors = np.abs(middle - (start + end) / 2) * has_rows / se
+        worst = errors.reshape(shape[axis] - 1, -1).max(axis=1)
+        return np.asarray(worst / defaults.CHORD_ERRORS[len(shape)])
+
+    excess = chord_excess(values[below], at(0.5), values[above])
     crowding = operator.crowding() * has_rows if len(shape) == 1 else np.zeros(1)
     if max(excess.max(), crowding.max()) <= 1:
         return np.ones(len(excess))
+    # In a long cell, most of the bend may be near one end.
+    first = chord_excess(values[below], at(1 / 8), at(1 / 4))
+    last = chord_excess(at(3 / 4), at(7 / 8), values[above])
+    excess = np.maximum(excess, 16 * np.maximum(first, last))
     # A refit is expensive, so one is made to do with room to spare.
     return np.asarray(
         np.clip(np.ceil(np.maximum(np.sqrt(3 * excess), 2 * crowding)), 1, _MOST_PARTS)
@@ -178,6 +191,25 @@ def lay_out(
             grid = _grid(smoothers[term], resolution, own, data, term, n_rows)
         layouts.append(Layout(grid, own, resolution, exact))
     return layouts
+
+
+def no_finer_than_rows(
+    layouts: Sequence[Layout], data: Partitions[Sequence[Sequence[Floats]]], n_rows: int
+) -> list[Layout]:
+    """A refined surface's grid that has outgrown the rows gives way to a node at each."""
+
+    def has_outgrown(layout: Layout) -> bool:
+        grid, most = layout.grid, layout.resolution.most_exact or n_rows
+        if not isinstance(grid, ProductGrid) or grid.exact or len(grid.axes) == 1:
+            return False
+        return n_rows <= min(math.prod(grid.shape) / _MOST_NODES_PER_ROW, most)
+
+    return [
+        replace(each, grid=_scattered(data, k))
+        if isinstance(data, InMemory) and has_outgrown(each)
+        else each
+        for k, each in enumerate(layouts)
+    ]
 
 
 def _resolution(smoother: NodeSmoother, count: int, exact: bool, in_memory: bool) -> Resolution:
@@ -238,7 +270,7 @@ def _grid(
     distinct: Grid = (
         ProductGrid((Axis(distributions[0].values, exact=True),))
         if single
-        else ScatteredGrid(np.unique(_gathered(data, term), axis=0))
+        else _scattered(data, term)
     )
     if resolution.most_exact is not None and len(distinct.points) > resolution.most_exact:
         raise LimitError(
@@ -291,6 +323,10 @@ def _require_spread(distributions: tuple[Histogram, ...]) -> None:
             raise GamError(f"The predictor is always {low:g}, so there is nothing to smooth.")
         if not 1e-60 < high / 2 - low / 2 < 1e60:
             raise GamError(f"The predictor runs from {low:g} to {high:g}. Please rescale it.")
+
+
+def _scattered(data: Partitions[Sequence[Sequence[Floats]]], term: int) -> Grid:
+    return ScatteredGrid(np.unique(_gathered(data, term), axis=0))
 
 
 def _gathered(data: Partitions[Sequence[Sequence[Floats]]], term: int) -> Floats:

@@ -41,6 +41,20 @@ def test_the_grid_is_refined_when_the_noise_is_slight():
     assert distance_in_errors(gam(formula, data), gam(formula, data, exact=True)) < 0.1
 
 
+def skewed_surface(n_rows):
+    rng = np.random.default_rng(7)
+    a, b = rng.normal(size=(2, n_rows))
+    y = np.sin(2 * a) * np.cos(2 * b) + rng.normal(0, 0.5, n_rows)
+    return pd.DataFrame({"a": np.exp(a), "b": np.exp(b), "y": y})
+
+
+def test_a_surface_whose_grid_outgrows_the_rows_is_fitted_at_the_rows():
+    data = skewed_surface(9000)
+    fit, exact = (gam("y ~ s(a, b)", data, exact=exact) for exact in (False, True))
+    assert fit._derived.fit.problem.terms[0].size == len(data)
+    assert distance_in_errors(fit, exact) < 0.03
+
+
 def test_a_small_seasonal_coefficient_does_not_depend_on_the_tolerance_or_the_term_order():
     rng = np.random.default_rng(5)
     day = np.arange(2000.0)
