@@ -532,6 +532,30 @@ def test_a_start_from_a_sample_gives_the_same_fit(monkeypatch, can_fit_sample):
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("zero_inflated_poisson", {}),
+        ("negative_binomial", {}),
+        ("ordinal", {}),
+        ("gaussian", {"scale": "~ x"}),
+    ],
+)
+def test_a_start_from_a_sample_serves_constants_and_predictors_without_curves(
+    monkeypatch, family, options
+):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=3000)
+    counts = rng.poisson(np.exp(1 + np.sin(5 * x))) * (rng.random(len(x)) < 0.7)
+    data = pd.DataFrame({"x": x, "y": counts.clip(max=3) if family == "ordinal" else counts})
+    expected = gam("y ~ s(x)", data, family, **options)
+    monkeypatch.setattr("gamkit.fitting.preview._FEWEST_ROWS", 0)
+    monkeypatch.setattr("gamkit.fitting.preview._SAMPLED_ROWS", 600)
+    found = gam("y ~ s(x)", data, family, **options)
+    assert found.llf != expected.llf
+    np.testing.assert_allclose(found.predict(), expected.predict(), rtol=0.02)
+
+
 def test_quantiles_of_huge_counts_are_found_at_once():
     q, mean, alpha = np.meshgrid([0.025, 0.975], [3, 9e6, 2e7, 1e20, 1e60], [1e-8, 0.5, 1e5])
     found = negative_binomial_quantile(q, mean, alpha)

@@ -289,13 +289,13 @@ class _Model:
 
     def _sample(self, data: Partitions[Rows], specs: Sequence[TermSpec]) -> InMemory[Rows] | None:
         specs = specs if self.is_only_predictor else self.all_specs
-        return sample_for(data, self.n_rows, specs, self.family)
+        return sample_for(data, self.n_rows, specs, self.family, self.is_only_predictor)
 
     def _previewed(
         self, whole: Problem, sample: InMemory[Rows]
     ) -> Generator[Task | GamError, Solution, tuple[Problem, Start | None]]:
         """With a start from a rough fit to the `sample`, unless that is too small to be fitted."""
-        specs, layouts = zip(*((term.spec, term.layout) for term in whole.terms), strict=True)
+        specs, layouts = [t.spec for t in whole.terms], [t.layout for t in whole.terms]
         controls = replace(self.controls, tol=_PREVIEW_TOL, max_iter=_PREVIEW_STEPS)
         task: Task | GamError
         try:

@@ -23,11 +23,19 @@ _GROWTH_OF_LAM = 5 / 9
 
 
 def sample_for(
-    data: Partitions[Rows], n_rows: int, specs: Sequence[TermSpec], family: Likelihood
+    data: Partitions[Rows],
+    n_rows: int,
+    specs: Sequence[TermSpec],
+    family: Likelihood,
+    is_alone: bool,
 ) -> InMemory[Rows] | None:
-    """Some rows, if there are many, and curves whose smoothness takes several steps to settle."""
+    """Some rows, if there are many, and curves whose smoothness takes several steps to settle.
+
+    Steps are cheap with one or two curves, if their predictor `is_alone` in the likelihood.
+    """
+    fewest = 3 if is_alone and not family.n_extra else 1
     is_suited = all(spec.is_plain_curve and spec.smoother.is_penalised for spec in specs)
-    if family.is_linear or n_rows < _FEWEST_ROWS or len(specs) < 3 or not is_suited:
+    if family.is_linear or n_rows < _FEWEST_ROWS or len(specs) < fewest or not is_suited:
         return None
     if not isinstance(data, InMemory):
         return None
