@@ -16,6 +16,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+# The loops make no arrays, and compile a tenth sooner without the machinery for that.
+_OPTIONS |= {"_nrt": False, "no_rewrites": True}
 
 # A fork waits for any compilation to end, or the child would inherit a lock that nobody releases.
 at_fork(
@@ -49,7 +51,7 @@ def compiled(loop: Callable[P, R]) -> Callable[P, R]:
     """Compile `loop` on its first call, without the GIL and cached on disk.
 
     Its module needs `from __future__ import annotations`, and its parameters the names in
-    `gamkit.arrays`. Nothing checks bounds: the caller must.
+    `gamkit.arrays`. It cannot allocate. Nothing checks bounds: the caller must.
     """
     signature = tuple(_TYPES[p.annotation] for p in inspect.signature(loop).parameters.values())
 
