@@ -309,7 +309,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--rscript")
     parser.add_argument("--bmi", help="for centiles: the dbbmi data of R's gamlss.data, as CSV")
-    parser.add_argument("--cache", default=".cache/families")
+    parser.add_argument("--cache", default="build/families")
     options = parser.parse_args()
     with warnings.catch_warnings(action="ignore", category=GamWarning):
         rows = []

@@ -77,7 +77,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", default=list(SCENARIOS))
     parser.add_argument("--rscript")
-    parser.add_argument("--cache", default=".cache/random_curves")
+    parser.add_argument("--cache", default="build/random_curves")
     parser.add_argument("--replicates", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1000)
     options, rows = parser.parse_args(), []

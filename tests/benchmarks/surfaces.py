@@ -102,7 +102,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", default=list(SCENARIOS))
     parser.add_argument("--rscript")
-    parser.add_argument("--cache", default=".cache/surfaces")
+    parser.add_argument("--cache", default="build/surfaces")
     parser.add_argument("--replicates", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1000)
     options, rows = parser.parse_args(), []
