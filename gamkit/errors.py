@@ -89,10 +89,10 @@ def warn(message: str, category: type[GamWarning]) -> None:
 def unknown(what: str, name: object, choices: Iterable[object]) -> str:
     """Say that `name` is not a known `what`, with the nearest spelling or else the choices."""
     known = [str(choice) for choice in choices]
-    by_lower_case = {choice.lower(): choice for choice in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    by_letters = {choice.strip().lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name).strip().lower(), by_letters, n=1)
     if nearest:
-        return f"Unknown {what} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?"
+        return f"Unknown {what} {name!r}. Did you mean {by_letters[nearest[0]]!r}?"
     listed = ", ".join(map(repr, known[:20])) + (", ..." if len(known) > 20 else "")
     return f"Unknown {what} {name!r}. " + (f"Choose from {listed}." if known else "There are none.")
 

@@ -118,3 +118,9 @@ def test_any_text_gives_a_model_that_replays_or_a_gam_error(start, rest, binomia
     expected = everything(spec, design)
     assert np.isfinite(expected).all()
     assert np.allclose(everything(spec, spec.evaluate(used.iloc[2:4])), expected[2:4])
+
+
+def test_a_header_with_stray_spaces_is_suggested_before_a_similar_name():
+    data = DATA.assign(**{" age": DATA.x, "wage": DATA.y})
+    with pytest.raises(FormulaError, match="Did you mean ' age'"):
+        fit("wage ~ s(age)", data)
