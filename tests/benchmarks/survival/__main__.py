@@ -2,11 +2,9 @@
 
 import argparse
 import json
-import tempfile
 import time
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,7 +171,7 @@ def main():
     parser.add_argument("--peers", type=int, default=20, help="the replicates that R fits too")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rows", type=int, nargs="+", default=[20_000, 1_000_000])
-    parser.add_argument("--cache", default=Path(tempfile.gettempdir(), "gamkit-peers"))
+    parser.add_argument("--cache", default="build/survival")
     options = parser.parse_args()
     print(table(list(globals()[options.study](options))))
 
