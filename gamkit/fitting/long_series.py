@@ -164,18 +164,23 @@ def _tabulate(
             if state[nodes[k]] == 0:
                 state[nodes[k]] = 1e-300
         for k in range(starts[t], starts[t + 1]):
-            weight = inverse[columns[t]] * entries[k]
-            for j in range(count):
-                half[nodes[k], active[j]] += weight * state[active[j]]
+            weight, row = inverse[columns[t]] * entries[k], half[nodes[k]]
+            if 4 * count > state.size:  # Consecutive entries are added four at a time.
+                for j in range(state.size):
+                    row[j] += weight * state[j]
+            else:
+                for j in range(count):
+                    row[active[j]] += weight * state[active[j]]
         for k in range(starts[t], starts[t + 1]):
             state[nodes[k]] += entries[k] / 2
         decay = -factor[columns[t] + 1] if columns[t + 1] > columns[t] + 1 else 0.0
         kept = 0
         for j in range(count):
-            state[active[j]] *= decay
-            if abs(state[active[j]]) > 1e-13 * largest:
-                active[kept] = active[j]
+            node = active[j]
+            value = decay * state[node]
+            if abs(value) > 1e-13 * largest:
+                active[kept], state[node] = node, value
                 kept += 1
             else:
-                state[active[j]] = 0.0
+                state[node] = 0.0
         count = kept
